@@ -1,0 +1,1 @@
+"""Multi-robot visual-inertial SLAM with 64-bit learned descriptors."""

@@ -1,0 +1,1 @@
+"""The mr-slam command."""

@@ -1,0 +1,1 @@
+"""64 bits for each corner: patch cutting and the ONNX student."""

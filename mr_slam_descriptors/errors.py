@@ -1,0 +1,19 @@
+"""The error that users can fix themselves."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class InputError(Exception):
+    """Bad input. The message is one line that names the file or topic, and what to do about it."""
+
+
+@contextmanager
+def blaming(source: Path | str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn a failure to read `source`, or an error of one of `kinds`, into an InputError."""
+    try:
+        yield
+    except (OSError, UnicodeError, *kinds) as error:
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise InputError(f"{source}: {reason}") from error

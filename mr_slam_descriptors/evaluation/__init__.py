@@ -1,0 +1,1 @@
+"""Results on disk and on screen, and their error against ground truth."""

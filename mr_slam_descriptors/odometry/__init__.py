@@ -1,0 +1,1 @@
+"""Visual-inertial odometry: the tracker, the initialiser and the filter."""

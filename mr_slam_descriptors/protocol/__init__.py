@@ -1,0 +1,1 @@
+"""What robots and the server say to each other, and its bytes."""

@@ -1,0 +1,1 @@
+"""Reads ASL folders, bags and calibration files."""

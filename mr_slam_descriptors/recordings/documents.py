@@ -1,0 +1,58 @@
+"""YAML files, with errors that name the file and the key."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from mr_slam_descriptors.errors import InputError, blaming
+
+_MAX_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Section:
+    """A mapping within a YAML file."""
+
+    source: str
+    entries: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: Path) -> "Section":
+        with blaming(path, yaml.YAMLError, RecursionError):
+            if path.stat().st_size > _MAX_BYTES:
+                raise InputError(f"{path}: expected a YAML file, of at most {_MAX_BYTES} bytes")
+            # OpenCV's spelling of the directive, which OpenVINS's files carry, is not YAML.
+            entries = yaml.safe_load(re.sub(r"%YAML:1\.0", "", path.read_text("utf-8-sig")))
+        if not isinstance(entries, dict):
+            raise InputError(f"{path}: expected YAML lines of the form 'name: value'")
+        return cls(str(path), entries)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.entries
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self.entries:
+            raise self.error(f"'{key}' is missing")
+        return self.entries[key]
+
+    def section(self, key: str) -> "Section":
+        if not isinstance(self[key], dict):
+            raise self.error(f"expected lines of the form 'name: value' under '{key}'")
+        return Section(f"{self.source}, {key}", self[key])
+
+    def numbers(self, key: str, count: int) -> np.ndarray:
+        refusal = self.error(f"expected {count} finite number(s) in '{key}'")
+        try:
+            values = np.array(self[key], dtype=float).ravel()
+        except (TypeError, ValueError):
+            raise refusal from None
+        if len(values) != count or not np.isfinite(values).all():
+            raise refusal
+        return values
+
+    def error(self, reason: str) -> InputError:
+        return InputError(f"{self.source}: {reason}")

@@ -1,0 +1,82 @@
+"""Opens a recording of any kind, and names its robot."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.protocol.records import MAX_NAME_LENGTH, ROBOT_NAME
+from mr_slam_descriptors.recordings.asl import AslFolder
+from mr_slam_descriptors.recordings.calibration import (
+    Calibration,
+    asl_root,
+    holds_sensor_files,
+    read_calibration,
+)
+from mr_slam_descriptors.sensors import Frame, ImuSample
+from mr_slam_descriptors.share import EUROC_CALIBRATION
+
+
+class Recording(Protocol):
+    calibration: Calibration  # of the cameras that are read
+    frame_count: int
+
+    def read(self) -> Iterator[ImuSample | Frame]:
+        """Every measurement, in the order recorded, decoded as it is asked for."""
+
+
+def open_recording(path: Path, calibration_path: Path | None, mono: bool) -> Recording:
+    """`calibration_path` serves a recording that holds no calibration of its own."""
+    if not path.exists():
+        raise InputError(f"{path}: no such folder or file")
+    is_bag = path.is_file() and path.suffix == ".bag"
+    if not is_bag and not (asl_root(path) / "cam0").is_dir():
+        raise InputError(f"{path}: expected an ASL folder (with mav0/cam0) or a ROS 1 .bag file")
+    source = path if holds_sensor_files(path) else calibration_path
+    if source is None:
+        raise InputError(
+            f"{path}: holds no calibration{'' if is_bag else ' (cam0/sensor.yaml)'}; give one "
+            f"with --calibration. EuRoC's is {EUROC_CALIBRATION}"
+        )
+    calibration = read_calibration(source).first_cameras(1 if mono else 2)
+    if is_bag:
+        from mr_slam_descriptors.recordings.bag import Bag  # noqa: PLC0415 (slow to import)
+
+        return Bag(path, calibration)
+    return AslFolder(path, calibration)
+
+
+def name_recordings(arguments: Sequence[str]) -> dict[str, Path]:
+    """A legal, unique ROS name for each PATH or NAME=PATH, in the order given."""
+    pairs = [_split(argument) for argument in arguments]
+    chosen = [name for name, _ in pairs if name]
+    named: dict[str, Path] = {}
+    for name, path in pairs:
+        if chosen.count(name) > 1:
+            raise InputError(f"two recordings are named {name}; give each a name of its own")
+        unique, stem, copy = name, _legal_name(path), 1
+        while not name and (not unique or unique in named or unique in chosen):
+            unique, copy = stem if copy == 1 else f"{stem}_{copy}", copy + 1
+        named[unique] = path
+    return named
+
+
+def _split(argument: str) -> tuple[str, Path]:
+    name, equals, path = argument.partition("=")
+    if not equals or "/" in name or Path(argument).exists():
+        return "", Path(argument).expanduser()
+    if not ROBOT_NAME.fullmatch(name):
+        raise InputError(
+            f"{argument}: a robot's name is a letter, then letters, digits and single underscores, "
+            f"up to {MAX_NAME_LENGTH} in all"
+        )
+    return name, Path(path).expanduser()
+
+
+def _legal_name(path: Path) -> str:
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
+    path = path.parent if path.name == "mav0" else path
+    name = re.sub("[^A-Za-z0-9]+", "_", path.stem if path.is_file() else path.name).strip("_")
+    return (name if name[:1].isalpha() else f"robot_{name}")[: MAX_NAME_LENGTH - 5].rstrip("_")

@@ -1,0 +1,1 @@
+"""Loop closure, map merging and optimisation."""

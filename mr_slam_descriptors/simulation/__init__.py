@@ -1,0 +1,1 @@
+"""Simulated fleets, for the demo and the tests."""
