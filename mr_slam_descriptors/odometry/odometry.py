@@ -22,7 +22,7 @@ _MAX_BLIND_NS = 2_000_000_000
 _RECENTRE_M = 20.0
 
 # A data sheet's noise leaves out vibration, scale error and misalignment.
-_WHITE_NOISE_MARGIN = 3.0
+_WHITE_NOISE_MARGIN = 2.0
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import csv
 import heapq
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from operator import attrgetter
 from pathlib import Path
@@ -54,11 +54,13 @@ class AslFolder:
             return np.asarray(file.convert("L"))
 
 
-def read_truth(folder: Path) -> Trajectory | None:
-    """The ground truth, if the recording has one. It is for scoring only."""
-    path = asl_root(folder) / TRUTH_TABLE
-    if not path.is_file():
-        return None
+def read_truths(recordings: Mapping[str, Path]) -> dict[str, Trajectory]:
+    """The ground truth of the recordings that have one. It is for scoring only."""
+    tables = {name: asl_root(path) / TRUTH_TABLE for name, path in recordings.items()}
+    return {name: _read_truth(table) for name, table in tables.items() if table.is_file()}
+
+
+def _read_truth(path: Path) -> Trajectory:
     table = _read_table(path, 7, _numbers)
     with blaming(path, ValueError):
         poses = from_row(np.array(list(table.values()))[:, [0, 1, 2, 4, 5, 6, 3]])

@@ -45,10 +45,11 @@ def holds_sensor_files(folder: Path) -> bool:
     return any((asl_root(folder) / name / "sensor.yaml").exists() for name in (*CAMERAS, "imu0"))
 
 
-def read_calibration(path: Path) -> Calibration:
+def read_calibration(path: Path, mono: bool = False) -> Calibration:
     """From an ASL folder, a YAML file, or a folder whose YAML files together describe the rig."""
-    sensors = _sensor_files(asl_root(path)) if holds_sensor_files(path) else _chains(path)
-    imu, views = sensors["imu0"], [sensors[name] for name in CAMERAS if name in sensors]
+    names = CAMERAS[:1] if mono else CAMERAS
+    sensors = _sensor_files(asl_root(path), names) if holds_sensor_files(path) else _chains(path)
+    imu, views = sensors["imu0"], [sensors[name] for name in names if name in sensors]
     T_imu_body = inverse(_pose(imu.section("T_BS"), "data")) if "T_BS" in imu else np.eye(4)
     cameras = tuple(_camera(view, T_imu_body) for view in views)
     if len(cameras) == 2:
@@ -64,8 +65,8 @@ def read_calibration(path: Path) -> Calibration:
     )
 
 
-def _sensor_files(root: Path) -> dict[str, Section]:
-    names = ["cam0", "imu0"] + ["cam1"] * (root / "cam1").is_dir()
+def _sensor_files(root: Path, cameras: tuple[str, ...]) -> dict[str, Section]:
+    names = ["cam0", "imu0", *(name for name in cameras[1:] if (root / name).is_dir())]
     return {name: Section.load(root / name / "sensor.yaml") for name in names}
 
 

@@ -1,6 +1,7 @@
 """YAML files, with errors that name the file and the key."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,3 +57,12 @@ class Section:
 
     def error(self, reason: str) -> InputError:
         return InputError(f"{self.source}: {reason}")
+
+
+def read_options(path: Path, known: Collection[str]) -> dict[str, Any]:
+    """The keys of a configuration file that have a value. A misspelt one is an error."""
+    document = Section.load(path)
+    for key in document.entries:
+        if key not in known:
+            raise document.error(f"'{key}' is not a setting; there are {', '.join(known)}")
+    return {key: value for key, value in document.entries.items() if value is not None}

@@ -7,6 +7,7 @@ import numpy as np
 from mr_slam_descriptors.errors import InputError, blaming
 from mr_slam_descriptors.sensors import Frame, ImuSample
 
+GREY_ENCODINGS = ("mono8", "8UC1")
 _MAX_WAITING = 10  # images of one camera that wait for the other's
 
 
@@ -21,11 +22,16 @@ def imu_sample(message: Any) -> ImuSample:
 
 def mono8_pixels(message: Any, source: str) -> np.ndarray:
     """The message's own memory, seen as an image."""
-    if message.encoding not in ("mono8", "8UC1"):
+    if message.encoding not in GREY_ENCODINGS:
         raise InputError(f"{source}: the encoding is {message.encoding!r}, but must be mono8")
     with blaming(f"{source}: unreadable image", ValueError):
-        rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
-    return rows[:, : message.width]
+        return pixel_rows(message, message.width)
+
+
+def pixel_rows(message: Any, row_bytes: int) -> np.ndarray:
+    """The image's bytes without the padding after each row. ValueError if there are too few."""
+    rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
+    return rows[:, :row_bytes].reshape(message.height, row_bytes)
 
 
 class FrameAssembler:

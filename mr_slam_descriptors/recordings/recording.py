@@ -16,6 +16,7 @@ from mr_slam_descriptors.recordings.calibration import (
     read_calibration,
 )
 from mr_slam_descriptors.sensors import Frame, ImuSample
+from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
 
@@ -27,22 +28,21 @@ class Recording(Protocol):
         """Every measurement, in the order recorded, decoded as it is asked for."""
 
 
-def open_recording(path: Path, calibration_path: Path | None, mono: bool) -> Recording:
-    """`calibration_path` serves a recording that holds no calibration of its own."""
+def open_recording(path: Path, settings: Settings) -> Recording:
     if not path.exists():
         raise InputError(f"{path}: no such folder or file")
     is_bag = path.is_file() and path.suffix == ".bag"
     if not is_bag and not (asl_root(path) / "cam0").is_dir():
         raise InputError(f"{path}: expected an ASL folder (with mav0/cam0) or a ROS 1 .bag file")
-    source = path if holds_sensor_files(path) else calibration_path
-    if source is None:
+    if not holds_sensor_files(path) and not settings.calibration:
         raise InputError(
             f"{path}: holds no calibration{'' if is_bag else ' (cam0/sensor.yaml)'}; give one "
             f"with --calibration. EuRoC's is {EUROC_CALIBRATION}"
         )
-    calibration = read_calibration(source).first_cameras(1 if mono else 2)
+    source = path if holds_sensor_files(path) else Path(settings.calibration).expanduser()
+    calibration = read_calibration(source, settings.mono)
     if is_bag:
-        from mr_slam_descriptors.recordings.bag import Bag  # noqa: PLC0415 (slow to import)
+        from mr_slam_descriptors.recordings.bag import Bag  # slow to import
 
         return Bag(path, calibration)
     return AslFolder(path, calibration)
@@ -76,7 +76,7 @@ def _split(argument: str) -> tuple[str, Path]:
 
 
 def _legal_name(path: Path) -> str:
-    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
+    path = Path(os.path.abspath(path))  # not resolved: a link keeps its own name
     path = path.parent if path.name == "mav0" else path
     name = re.sub("[^A-Za-z0-9]+", "_", path.stem if path.is_file() else path.name).strip("_")
     return (name if name[:1].isalpha() else f"robot_{name}")[: MAX_NAME_LENGTH - 5].rstrip("_")

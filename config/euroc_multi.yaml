@@ -1,0 +1,8 @@
+# Defaults of euroc_multi.launch.py. Any of `mr-slam run`'s settings may be added.
+
+recordings:       # ASL folders or bags, separated by commas. Empty: a simulated fleet
+output:           # Empty: results/<date and time>
+overwrite: false
+rate: 1.0
+mono: false
+calibration:      # For recordings that hold none. Empty: euroc_calibration.yaml, for bags

@@ -1,0 +1,3 @@
+from mr_slam_descriptors.cli.main import main
+
+main()

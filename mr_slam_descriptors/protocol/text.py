@@ -1,0 +1,31 @@
+"""A message as one readable line."""
+
+import numpy as np
+
+from mr_slam_descriptors.geometry import to_row
+from mr_slam_descriptors.protocol.codec import ProtocolError, decode
+from mr_slam_descriptors.protocol.records import Correction
+
+
+def describe(data: bytes) -> str:
+    try:
+        record = decode(data)
+    except ProtocolError as error:
+        return f"{len(data)} B unreadable: {error}"
+    if isinstance(record, Correction):
+        return (
+            f"{len(data)} B correction session={record.session} received={record.received} "
+            f"map={record.map_id} T_map_odom={_pose(record.T_map_odom)}"
+        )
+    ids = f"robot={record.robot} session={record.session} sequence={record.sequence}"
+    if (keyframe := record.keyframe) is None:
+        return f"{len(data)} B farewell {ids} frames={record.tally.frames}"
+    return (
+        f"{len(data)} B keyframe {ids} model={record.model:016x} stamp_ns={keyframe.stamp_ns} "
+        f"tracks={len(keyframe.track_ids)} descriptors={len(keyframe.descriptors)} "
+        f"T_odom_imu={_pose(keyframe.T_odom_imu)}"
+    )
+
+
+def _pose(T: np.ndarray) -> str:
+    return "[" + " ".join(f"{number:.3f}" for number in to_row(T)) + "]"

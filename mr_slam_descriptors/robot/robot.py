@@ -1,0 +1,103 @@
+"""One robot: measurements in, poses and uplink bytes out."""
+
+import logging
+import time
+from pathlib import Path
+
+from mr_slam_descriptors.descriptors.student import Student
+from mr_slam_descriptors.odometry.odometry import Estimate, Odometry
+from mr_slam_descriptors.protocol.codec import ProtocolError, decode
+from mr_slam_descriptors.protocol.records import Correction, Keyframe, Tally, Uplink
+from mr_slam_descriptors.robot.intake import Intake
+from mr_slam_descriptors.robot.keyframes import KeyframeMaker
+from mr_slam_descriptors.robot.outbox import Outbox
+from mr_slam_descriptors.sensors import Frame, ImuSample, Rig
+from mr_slam_descriptors.settings import Settings
+from mr_slam_descriptors.share import STUDENT
+
+
+class Robot:
+    """`session` must differ from any that the server has had from an earlier run of this robot."""
+
+    def __init__(self, name: str, rig: Rig, settings: Settings, session: int = 0) -> None:
+        self.name = name
+        self.correction: Correction | None = None  # the latest for the current session
+        self._log = logging.getLogger(f"mr_slam.{name}")
+        self._rig, self._settings = rig, settings
+        self._student = Student(Path(settings.model or STUDENT))
+        self._odometry = Odometry(rig, settings.max_tracks, self._log)
+        self._intake = Intake(self._odometry.imu, rig.time_shift_ns, self._log)
+        self._outbox = Outbox(self._log)
+        self._keyframes: KeyframeMaker | None = None
+        self._session, self._sequence = session, 0
+        self._frames, self._first_ns, self._last_ns, self._odometry_cpu_s = 0, 0, 0, 0.0
+
+    @property
+    def tally(self) -> Tally:
+        cpu_ms = 1e3 * self._odometry_cpu_s / max(self._frames, 1)
+        return Tally(self._frames, (self._last_ns - self._first_ns) * 1e-9, cpu_ms)
+
+    @property
+    def unacknowledged(self) -> int:
+        return len(self._outbox)
+
+    def add(self, measurement: ImuSample | Frame) -> list[Estimate]:
+        """Take one measurement, and return the pose at each frame that it completes."""
+        estimates = []
+        for frame in self._intake.add(measurement):
+            if estimate := self._run_odometry(frame):
+                estimates.append(estimate)
+                for keyframe in self._keyframe_maker().take(self._odometry.T_odom_window):
+                    self._post(keyframe)
+        return estimates
+
+    def tick(self, now_ns: int) -> bytes | None:
+        """The message to send now, if one is due. Call it about ten times a second, or more."""
+        return self._outbox.tick(now_ns)
+
+    def receive(self, data: bytes) -> None:
+        try:
+            correction = decode(data)
+            if not isinstance(correction, Correction):
+                raise ProtocolError("it is an uplink message")
+        except ProtocolError as error:
+            self._log.warning("refused a correction: %s", error)
+            return
+        self._outbox.acknowledge(correction)
+        if correction.session == self._session:
+            self.correction = correction
+
+    def finish(self) -> None:
+        """Queue the last keyframes and the farewell. Tick on until nothing is unacknowledged."""
+        if self._odometry.window:
+            for keyframe in self._keyframe_maker().take(self._odometry.T_odom_window, final=True):
+                self._post(keyframe)
+        elif not self._keyframes:
+            self._log.warning("odometry never started: it needs corners, and rest or acceleration")
+        self._post(None)
+
+    def _run_odometry(self, frame: Frame) -> Estimate | None:
+        start_s = time.thread_time()
+        estimate = self._odometry.process(frame)
+        self._odometry_cpu_s += time.thread_time() - start_s
+        self._first_ns = self._first_ns if self._frames else frame.stamp_ns
+        self._frames, self._last_ns = self._frames + 1, frame.stamp_ns
+        return estimate
+
+    def _keyframe_maker(self) -> KeyframeMaker:
+        """That of the current session. Each start of the odometry begins one."""
+        window = self._odometry.window
+        assert window is not None
+        if self._keyframes is None or self._keyframes.window is not window:
+            if self._keyframes:
+                self._session, self._sequence, self.correction = (self._session + 1) % 2**32, 0, None
+            camera, period_s = self._rig.cameras[0], self._settings.keyframe_period_s
+            self._keyframes = KeyframeMaker(window, camera, self._student, period_s)
+        return self._keyframes
+
+    def _post(self, keyframe: Keyframe | None) -> None:
+        model = self._student.fingerprint
+        self._outbox.put(
+            Uplink(self.name, self._session, self._sequence, 0, model, self.tally, keyframe)
+        )
+        self._sequence += 1

@@ -1,0 +1,29 @@
+"""Listens to a keyframes or corrections topic."""
+
+import os
+from collections import deque
+from collections.abc import Callable
+
+from rclpy.exceptions import InvalidTopicNameException
+from std_msgs.msg import UInt8MultiArray
+
+from mr_slam_descriptors.errors import blaming
+from mr_slam_descriptors.ros.host import Host, run_hosted
+from mr_slam_descriptors.ros.topics import LINK_QOS
+
+
+def listen(topic: str, count: int, on_bytes: Callable[[bytes], None]) -> None:
+    """Until `count` messages have come or, if that is zero, until Ctrl-C."""
+
+    def program(host: Host) -> None:
+        inbox: deque[UInt8MultiArray] = deque()
+        with blaming(topic, InvalidTopicNameException):
+            host.node.create_subscription(UInt8MultiArray, topic, inbox.append, LINK_QOS)
+        heard = 0
+        while not host.stop.is_set() and not 0 < count <= heard:
+            host.spin()
+            if inbox:
+                on_bytes(inbox.popleft().data.tobytes())
+                heard += 1
+
+    run_hosted(f"echo_{os.getpid()}", program)

@@ -1,0 +1,130 @@
+"""Decides by geometry whether two keyframes show the same place, and measures the pose between.
+
+Both sides know gravity and their landmarks' ranges, so two matches propose a pose. A landmark is
+placed far more sharply across its ray than along it, and the refinement weighs it so. It also
+frees the scale, in which two monocular robots differ by a few percent.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from mr_slam_descriptors.geometry import about_z, inverse, pose, skew, transform
+from mr_slam_descriptors.server.session import Place
+
+_MAX_BITS, _MAX_GUIDED_BITS = 17, 22
+_MIN_MATCHES, _MIN_INLIERS = 7, 15
+_HYPOTHESES = 150
+_ROUGH_ERROR = 0.08  # of the range
+_BEARING_ERROR_RAD = 0.002
+_LEAST_RANGE_ERROR = 0.015
+_SCALE_ERROR, _MAX_SCALE_ERROR = 0.05, 0.25
+_MAX_TILT_RAD = np.radians(3)
+_INLIER_CHI2 = 11.3  # 99% in three dimensions
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How keyframes a and b relate."""
+
+    T_a_b: np.ndarray  # (4, 4), between the IMUs
+    covariance: np.ndarray  # (6, 6): rotation, then translation, in b's frame
+    support_a: np.ndarray  # (N, 3): the landmarks that both see, in a's frame
+
+
+def verify(a: Place, b: Place) -> Overlap | None:
+    bits = _hamming(a.codes, b.codes)
+    i, j = _mutual_best(bits, _MAX_BITS)
+    if len(i) < _MIN_MATCHES:
+        return None
+    T_a_b, agreeing = _propose(a, b, i, j)
+    if agreeing.sum() < _MIN_MATCHES:
+        return None
+    fit = _Registration(a, b, T_a_b)
+    if fit.refine(i[agreeing], j[agreeing], (30.0, 10.0, 3.0, 1.0, 1.0)).sum() < _MIN_MATCHES:
+        return None
+
+    i, j = np.nonzero(bits <= _MAX_GUIDED_BITS)
+    chi2 = np.full(bits.shape, np.inf)
+    chi2[i, j] = fit.chi2(i, j)
+    i, j = _mutual_best(chi2, 2 * _INLIER_CHI2)
+    inliers = fit.refine(i, j, (1.0, 1.0))
+    up_agreement = a.T_odom_imu[2, :3] @ fit.T_a_b[:3, :3] @ b.T_odom_imu[2, :3]
+    plausible = up_agreement > np.cos(_MAX_TILT_RAD) and abs(fit.scale - 1) < _MAX_SCALE_ERROR
+    if inliers.sum() < _MIN_INLIERS or not plausible:
+        return None
+    return Overlap(fit.T_a_b, np.linalg.inv(fit.information)[:6, :6], a.p_imu[i[inliers]])
+
+
+def _hamming(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    signs_a, signs_b = (np.unpackbits(codes, axis=1) - np.float32(0.5) for codes in (a, b))
+    return signs_a.shape[1] / 2 - 2 * signs_a @ signs_b.T
+
+
+def _mutual_best(costs: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]:
+    if not costs.size:
+        return np.zeros(0, int), np.zeros(0, int)
+    rows, best = np.arange(len(costs)), costs.argmin(axis=1)
+    kept = (costs.argmin(axis=0)[best] == rows) & (costs[rows, best] <= most)
+    return rows[kept], best[kept]
+
+
+def _propose(a: Place, b: Place, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """RANSAC over yaw and translation. Returns T_a_b and which matches roughly agree with it."""
+    p_a, p_b = transform(a.T_odom_imu, a.p_imu[i]), transform(b.T_odom_imu, b.p_imu[j])
+    # With horizontal positions as complex numbers, a yaw is a product.
+    xy_a, xy_b, rise = p_a[:, :2] @ [1, 1j], p_b[:, :2] @ [1, 1j], p_a[:, 2] - p_b[:, 2]
+    one, two = np.random.default_rng(0).integers(len(i), size=(2, _HYPOTHESES, 1))
+    yaws = np.angle((xy_a[one] - xy_a[two]) * np.conj(xy_b[one] - xy_b[two]))
+    shifts = (xy_a[one] + xy_a[two] - np.exp(1j * yaws) * (xy_b[one] + xy_b[two])) / 2
+    rises = (rise[one] + rise[two]) / 2
+    misses_m = np.hypot(np.abs(xy_a - np.exp(1j * yaws) * xy_b - shifts), rise - rises)
+    misses = misses_m / (_ROUGH_ERROR * np.linalg.norm(a.rays_imu[i], axis=1))
+    best = np.minimum(misses, 2.0).sum(axis=1).argmin()
+    shift = np.concatenate([shifts[best].real, shifts[best].imag, rises[best]])
+    T_odoma_odomb = pose(about_z(yaws[best, 0]), shift)
+    return inverse(a.T_odom_imu) @ T_odoma_odomb @ b.T_odom_imu, misses[best] < 2.0
+
+
+def _covariances(place: Place) -> np.ndarray:
+    along = place.rays_imu[:, :, None] * place.rays_imu[:, None, :]
+    across = np.trace(along, axis1=1, axis2=2)[:, None, None] * np.eye(3)
+    range_variances = (place.range_errors**2 + _LEAST_RANGE_ERROR**2)[:, None, None]
+    return range_variances * along + _BEARING_ERROR_RAD**2 * across
+
+
+class _Registration:
+    """Robust Gauss-Newton on p_a = T_a_b (scale * p_b)."""
+
+    def __init__(self, a: Place, b: Place, T_a_b: np.ndarray) -> None:
+        self.T_a_b, self.scale, self.information = T_a_b, 1.0, np.eye(7)
+        self._p_a, self._p_b = a.p_imu, b.p_imu
+        self._covariances_a, self._covariances_b = _covariances(a), _covariances(b)
+
+    def chi2(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        return self._residuals(i, j)[2]
+
+    def refine(self, i: np.ndarray, j: np.ndarray, tolerances: tuple[float, ...]) -> np.ndarray:
+        """One step per tolerance, which widens the Cauchy kernel. Returns the inliers."""
+        p_b = self._p_b[j]
+        identity = np.broadcast_to(np.eye(3), (len(j), 3, 3))
+        for tolerance in tolerances:
+            residuals, weights, chi2 = self._residuals(i, j)
+            weights /= 1 + chi2[:, None, None] / (6 * tolerance)
+            J = np.concatenate([-skew(self.scale * p_b), identity, p_b[:, :, None]], axis=2)
+            weighted = (weights @ J).reshape(-1, 7).T
+            self.information = weighted @ J.reshape(-1, 7) + np.diag([1.0] * 6 + [_SCALE_ERROR**-2])
+            gradient = weighted @ residuals.ravel()
+            gradient[6] += (1 - self.scale) * _SCALE_ERROR**-2
+            step = np.linalg.solve(self.information, gradient)
+            self.T_a_b = self.T_a_b @ pose(Rotation.from_rotvec(step[:3]).as_matrix(), step[3:6])
+            self.scale += step[6]
+        return self.chi2(i, j) < _INLIER_CHI2
+
+    def _residuals(self, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In b's frame, with their inverse covariances and squared Mahalanobis lengths."""
+        R = self.T_a_b[:3, :3]
+        residuals = transform(inverse(self.T_a_b), self._p_a[i]) - self.scale * self._p_b[j]
+        weights = np.linalg.inv(R.T @ self._covariances_a[i] @ R + self._covariances_b[j])
+        return residuals, weights, np.einsum("ni,nij,nj->n", residuals, weights, residuals)

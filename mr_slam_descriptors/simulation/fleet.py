@@ -1,0 +1,34 @@
+"""The demo's fleet: three robots that each fly most of a lap of one hall."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+
+from mr_slam_descriptors.simulation.flight import Flight
+from mr_slam_descriptors.simulation.recorder import CAMERA_HZ, record, simulated_rig
+from mr_slam_descriptors.simulation.world import World
+
+ROBOTS = ("alpha", "bravo", "charlie")
+_CAMERAS = (1, 1, 2)
+_DURATION_S = 20
+FRAMES = sum(_CAMERAS) * _DURATION_S * CAMERA_HZ
+
+
+def write_fleet(output: Path, seed: int, on_images: Callable[[int], None]) -> dict[str, Path]:
+    """Write a recording for each robot below `output`, and return their folders."""
+    world, done = World.generate(seed), count(1)
+    flights = (
+        Flight(3 * seed, start_rad=0.0, take_off_s=1.0),
+        Flight(3 * seed + 1, start_rad=2.1),
+        Flight(3 * seed + 2, start_rad=4.2, landing_s=_DURATION_S - 1.0),
+    )
+    folders = {robot: output / f"simulation_{seed}" / robot for robot in ROBOTS}
+
+    def fly(folder: Path, flight: Flight, cameras: int) -> None:
+        rig = simulated_rig(cameras)
+        record(folder, world, flight, rig, _DURATION_S, lambda: on_images(next(done)))
+
+    with ThreadPoolExecutor(len(ROBOTS)) as pool:
+        list(pool.map(fly, folders.values(), flights, _CAMERAS))
+    return folders

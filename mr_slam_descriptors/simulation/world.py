@@ -1,0 +1,82 @@
+"""A hall with boxes along its walls, painted at random, and what a camera sees of it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mr_slam_descriptors.compiled import kernel
+
+_HALL_M = np.array([14.0, 11.0, 4.0])
+_CLEAR_M = np.array([4.3, 3.0])  # half the size of the floor in the middle, which is kept free
+_BOXES = 14
+_TEXELS_PER_M = 60
+_PAINTING_PX = int(_HALL_M.max() * _TEXELS_PER_M) + 2
+_SHAPES_PER_PAINTING = 3500
+
+
+@dataclass(frozen=True)
+class World:
+    """The origin is the middle of the floor. Each way that a surface can face has a painting."""
+
+    boxes: np.ndarray  # (B, 2, 3): low and high corners; the first is the hall
+    paintings: np.ndarray  # (6 * side, side) uint8
+
+    @classmethod
+    def generate(cls, seed: int) -> "World":
+        rng, half = np.random.default_rng(seed), _HALL_M[:2] / 2
+        boxes = [[[*-half, 0.0], [*half, _HALL_M[2]]]]
+        while len(boxes) <= _BOXES:
+            centre, reach = rng.uniform(-half, half), rng.uniform(0.3, 0.9, 2)
+            if (np.abs(centre) - reach > _CLEAR_M).any():
+                boxes.append([[*centre - reach, 0.0], [*centre + reach, rng.uniform(0.8, 3.5)]])
+        return cls(np.array(boxes), np.vstack([_paint(rng) for _ in range(6)]))
+
+    def render(self, T_world_cam: np.ndarray, rays_cam: np.ndarray) -> np.ndarray:
+        """The grey level along each of the rays (3, H, W)."""
+        rays = T_world_cam[:3, :3].astype(np.float32) @ rays_cam.reshape(3, -1)
+        boxes = (self.boxes - T_world_cam[:3, 3]).astype(np.float32)
+        texels = _trace(boxes, rays).reshape(2, *rays_cam.shape[1:])
+        return cv2.remap(self.paintings, texels[0], texels[1], cv2.INTER_LINEAR)
+
+
+def _paint(rng: np.random.Generator) -> np.ndarray:
+    """Overlapping triangles of all sizes, the small on top."""
+    painting = np.full((_PAINTING_PX, _PAINTING_PX), 128, np.uint8)
+    sizes_px = np.sort(6 / rng.uniform(0.003, 1, _SHAPES_PER_PAINTING) ** 0.55)[::-1]
+    for size_px in sizes_px:
+        corners = rng.uniform(0, _PAINTING_PX, 2) + size_px * rng.normal(size=(3, 2))
+        cv2.fillConvexPoly(painting, corners.astype(np.int32), [rng.uniform(20, 235)], cv2.LINE_AA)
+    return cv2.GaussianBlur(painting, (0, 0), 0.9)
+
+
+@kernel("f4[:, ::1](f4[:, :, ::1], f4[:, ::1])")
+def _trace(boxes: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    """The texel that each ray from the origin meets, by the slab method."""
+    count = rays.shape[1]
+    reach, faced = np.full(count, np.inf, np.float32), np.zeros(count, np.int32)
+    slopes = np.empty_like(rays)
+    for axis in range(3):
+        for i in range(count):
+            slopes[axis, i] = np.float32(1) / rays[axis, i]
+    for box in range(len(boxes)):
+        (x0, y0, z0), (x1, y1, z1) = boxes[box, 0], boxes[box, 1]
+        for i in range(count):
+            a, b, c = slopes[0, i], slopes[1, i], slopes[2, i]
+            x, y, z = min(x0 * a, x1 * a), min(y0 * b, y1 * b), min(z0 * c, z1 * c)
+            far_x, far_y, far_z = max(x0 * a, x1 * a), max(y0 * b, y1 * b), max(z0 * c, z1 * c)
+            leave = min(far_x, far_y, far_z)
+            if box == 0:  # seen from inside
+                x, y, z = far_x, far_y, far_z
+            meet = leave if box == 0 else max(x, y, z)
+            hit = (meet > 0) & (meet <= leave) & (meet < reach[i])
+            faced[i] = (0 if meet == x else 1 if meet == y else 2) if hit else faced[i]
+            reach[i] = meet if hit else reach[i]
+    texels = np.empty((2, count), np.float32)
+    for i in range(count):
+        across, down = (faced[i] + 1) % 3, (faced[i] + 2) % 3
+        painting = 2 * faced[i] + (rays[faced[i], i] > 0)
+        texels[0, i] = (reach[i] * rays[across, i] - boxes[0, 0, across]) * _TEXELS_PER_M
+        texels[1, i] = (reach[i] * rays[down, i] - boxes[0, 0, down]) * _TEXELS_PER_M
+        texels[1, i] += painting * _PAINTING_PX
+    return texels
