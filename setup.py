@@ -39,9 +39,9 @@ setup(
     entry_points={
         "console_scripts": [
             f"mr-slam = {NAME}.cli.main:main",
-            f"mr-slam-robot = {NAME}.ros.robot_node:main",
-            f"mr-slam-server = {NAME}.ros.server_node:main",
-            f"mr-slam-player = {NAME}.ros.player_node:main",
+            f"mr-slam-robot = {NAME}.ros.__main__:robot",
+            f"mr-slam-server = {NAME}.ros.__main__:server",
+            f"mr-slam-player = {NAME}.ros.__main__:player",
         ]
     },
     zip_safe=False,

@@ -2,9 +2,11 @@
 
 import signal
 
-from launch import Action, LaunchContext, LaunchDescription
+from launch.action import Action
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction
 from launch.events.process import ProcessExited
+from launch.launch_context import LaunchContext
+from launch.launch_description import LaunchDescription
 
 from mr_slam_descriptors.process import INTERRUPTED
 from mr_slam_descriptors.ros.plan import launch_arguments, plan

@@ -24,12 +24,12 @@ _OPTIONS = {
 
 def kernel(signature: str) -> Callable[[Function], Function]:
     """Compile on import, so that no frame ever waits for the compiler."""
-    return numba.njit(signature, **_OPTIONS)  # type: ignore[call-overload, no-any-return]
+    return numba.njit(signature, **_OPTIONS)  # type: ignore[call-overload]
 
 
 def part(function: Function) -> Function:
     """A piece of a kernel, compiled with its callers."""
-    return numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload, no-any-return]
+    return numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]
 
 
 @part

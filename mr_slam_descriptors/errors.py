@@ -12,8 +12,9 @@ class InputError(Exception):
 @contextmanager
 def blaming(source: Path | str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn a failure to read `source`, or an error of one of `kinds`, into an InputError."""
+    kinds += (OSError, UnicodeError)
     try:
         yield
-    except (OSError, UnicodeError, *kinds) as error:
+    except kinds as error:
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise InputError(f"{source}: {reason}") from error

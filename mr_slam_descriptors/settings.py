@@ -31,13 +31,15 @@ class Settings:
         for setting in fields(self):
             value, within = getattr(self, setting.name), setting.metadata["within"]
             if within and not within[0] <= value <= within[1]:
-                raise InputError(f"{setting.name} is {value}, but must be {within[0]} to {within[1]}")
+                raise InputError(
+                    f"{setting.name} is {value}, but must be {within[0]} to {within[1]}"
+                )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Settings":
         """From the settings among `values`, given as text or already typed."""
-        given = [setting for setting in fields(cls) if setting.name in values]
-        return cls(**{s.name: parse_value(s.name, values[s.name], type(s.default)) for s in given})
+        kinds = {name: type(value) for name, value in vars(cls()).items() if name in values}
+        return cls(**{name: parse_value(name, values[name], kind) for name, kind in kinds.items()})
 
 
 def parse_value(name: str, value: Any, kind: Callable[[Any], Value]) -> Value:

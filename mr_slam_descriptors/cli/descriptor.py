@@ -18,7 +18,11 @@ def train(arguments: Namespace) -> int:
     with progress_bar("Training", arguments.steps) as show:
         steps = count(1)
         train_student(
-            arguments.data, arguments.out, arguments.steps, arguments.seed, lambda _: show(next(steps))
+            arguments.data,
+            arguments.out,
+            arguments.steps,
+            arguments.seed,
+            lambda _: show(next(steps)),
         )
     print(f"The model is in {arguments.out}")
     return 0

@@ -1,15 +1,13 @@
 """`mr-slam echo`."""
 
 from argparse import Namespace
-from importlib.util import find_spec
 
-from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.protocol.text import describe
+from mr_slam_descriptors.ros.__main__ import require_ros
 
 
 def echo(arguments: Namespace) -> int:
-    if not find_spec("rclpy"):
-        raise InputError("echo needs ROS 2; source its setup.bash first")
+    require_ros()
     from mr_slam_descriptors.ros.listener import listen
 
     listen(arguments.topic, arguments.count, lambda data: print(describe(data), flush=True))

@@ -67,7 +67,9 @@ def _parts(server: Server, robot: str) -> list[_Part]:
         stamps_ns = np.concatenate([piece.stamps_ns for piece in pieces])
         stamps_ns, order = np.unique(stamps_ns, return_index=True)
         trajectory = Trajectory(stamps_ns, np.concatenate([piece.poses for piece in pieces])[order])
-        parts.append(_Part(robot if number == 1 else f"{robot}.{number}", robot, map_id, trajectory))
+        parts.append(
+            _Part(robot if number == 1 else f"{robot}.{number}", robot, map_id, trajectory)
+        )
     return parts
 
 

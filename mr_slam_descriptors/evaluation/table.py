@@ -14,7 +14,9 @@ _HEADINGS = ("Frames", "Keyframes", "Loops", "Up B/s", "Down B/s", "ms/frame")
 def print_summary(summary: Summary, folder: Path) -> None:
     scored = any(robot.ate_m is not None for robot in summary.robots.values())
     columns = (Column(heading, justify="right") for heading in _HEADINGS + ("ATE m",) * scored)
-    table = Table(Column("Robot", overflow="fold"), *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    table = Table(
+        Column("Robot", overflow="fold"), *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1)
+    )
     for name, robot in summary.robots.items():
         counts = (robot.frames, robot.keyframes, robot.loops)
         totals = (robot.uplink_bytes, robot.downlink_bytes)
@@ -25,4 +27,7 @@ def print_summary(summary: Summary, folder: Path) -> None:
     for number, (names, error_m) in enumerate(zip(summary.maps, summary.joint_ate_m, strict=True)):
         score = "" if error_m is None else f" (joint ATE {error_m:.3f} m)"
         print(f"Map {number + 1}: {', '.join(names)}{score}")
+    for name, robot in summary.robots.items():
+        if not robot.keyframes:
+            print(f"{name} is in no map: odometry starts once it sees corners, and rests or sways")
     print(f"Results are in {folder}")

@@ -135,7 +135,7 @@ def _shift(
     before: np.ndarray, after: np.ndarray, scale: float, starts: np.ndarray, ends: np.ndarray
 ) -> None:
     """Refine `ends` on one pyramid level. A patch that finds no likeness stays where it was."""
-    side = np.int64(_COARSE_SIDE_PX)
+    side = _COARSE_SIDE_PX
     template, patch = np.empty((3, side**2), np.float32), np.empty(side**2, np.float32)
     scratch, warp = np.empty((side + 2) ** 2, np.float32), np.zeros((2, 3))
     warp[0, 0] = warp[1, 1] = 1.0
@@ -154,7 +154,7 @@ def learn_templates(
     """Write the affine template under each warp into its slot of `templates`."""
     scratch = np.empty((SIDE_PX + 2) ** 2, np.float32)
     for i in range(len(slots)):
-        _learn(image, warps[i], np.int64(SIDE_PX), templates[slots[i]], scratch)
+        _learn(image, warps[i], SIDE_PX, templates[slots[i]], scratch)
 
 
 @kernel("f8[::1](u1[:, ::1], f8[:, :, ::1], f4[:, :, ::1], i8[::1])")
@@ -165,5 +165,5 @@ def align_templates(
     correlations, patch = np.empty(len(slots)), np.empty(SIDE_PX**2, np.float32)
     for i in range(len(slots)):
         template = templates[slots[i]]
-        correlations[i] = _align(image, warps[i], np.int64(SIDE_PX), template, patch, 0.04)
+        correlations[i] = _align(image, warps[i], SIDE_PX, template, patch, 0.04)
     return correlations

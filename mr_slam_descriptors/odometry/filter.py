@@ -132,7 +132,7 @@ class Filter:
             gradient[rows] -= v * _STILL_M_S**-2
 
     def _solve(self, information: np.ndarray, gradient: np.ndarray) -> None:
-        """P = (P^-1 + information)^-1, in a form that allows P to be singular, as copies make it."""
+        """P = (P^-1 + information)^-1, in a form that allows the singular P that copies make."""
         P, imu = self.covariance, self.imu_rows
         system = P @ information
         system.flat[:: len(P) + 1] += 1

@@ -138,5 +138,7 @@ def _integrate(
             gained[9 + source, 9 + source] += variances[6 + source] * dt
             for i in range(9):
                 for j in range(9):
-                    gained[i, j] += step[i, 9 + source] * step[j, 9 + source] * variances[source] / dt
+                    gained[i, j] += (
+                        step[i, 9 + source] * step[j, 9 + source] * variances[source] / dt
+                    )
     return gained

@@ -5,13 +5,12 @@ bias. Gauss-Newton finds those eight numbers from the tracks. It starts with eve
 at one depth, where the problem has a single minimum, and releases them by degrees.
 """
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.geometry import pose, skew
+from mr_slam_descriptors.geometry import pose
 from mr_slam_descriptors.odometry import inertial
 from mr_slam_descriptors.odometry.filter import Filter
 from mr_slam_descriptors.odometry.inertial import ImuBuffer, ImuState
@@ -79,7 +78,17 @@ class Initialiser:
         fit = started.window.triangulate(bearings)
         sound = (fit.errors_rad < window.noise_rad) & (fit.points[:, 2] > 0)
         import os
-        if os.environ.get("DBG"): print((views[-1].stamp_ns-views[0].stamp_ns)*1e-9, sound.mean(), np.median(fit.errors_rad)*458, np.median(fit.points[:,2]), _scale_error(started), state.bias[:3], started.state.v_odom)
+
+        if os.environ.get("DBG"):
+            print(
+                (views[-1].stamp_ns - views[0].stamp_ns) * 1e-9,
+                sound.mean(),
+                np.median(fit.errors_rad) * 458,
+                np.median(fit.points[:, 2]),
+                _scale_error(started),
+                state.bias[:3],
+                started.state.v_odom,
+            )
         return started if sound.mean() > 0.7 and _scale_error(started) < _MAX_SCALE_ERROR else None
 
     def _improve(
@@ -108,7 +117,9 @@ class Initialiser:
         size = len(poses_by_state)
         information, gradient = np.zeros((size, size)), np.zeros(size)
         window.add_information(fit, weights, np.full(len(weights), -1), information, gradient, pull)
-        system = poses_by_state.T @ information @ poses_by_state + np.diag(_IN_FLIGHT[_SOUGHT] ** -2)
+        system = poses_by_state.T @ information @ poses_by_state + np.diag(
+            _IN_FLIGHT[_SOUGHT] ** -2
+        )
         error = np.zeros(inertial.SIZE)
         error[_SOUGHT] = np.linalg.solve(system, poses_by_state.T @ gradient)
         return state.corrected(error)

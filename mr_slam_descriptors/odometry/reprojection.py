@@ -55,7 +55,11 @@ def _chain(
 
 @part
 def _linearise(
-    cameras: np.ndarray, bearings: np.ndarray, anchor_index: int, point: np.ndarray, rows: np.ndarray
+    cameras: np.ndarray,
+    bearings: np.ndarray,
+    anchor_index: int,
+    point: np.ndarray,
+    rows: np.ndarray,
 ) -> int:
     """Write two rows for each observation of one landmark, and return how many."""
     anchor, rho, count = cameras[anchor_index, 0], point[2], 0

@@ -33,7 +33,7 @@ class Window:
         self.views: list[View] = []
         self.T_odom_imu = np.zeros((0, 4, 4))  # per view
         self.ids = np.zeros(0, np.int64)  # of the tracks in any view, rising
-        self.bearings = np.zeros((0, 0, len(cameras), 3))  # (tracks, views, cameras, 3)
+        self.bearings: np.ndarray = np.zeros((0, 0, len(cameras), 3))  # per track, view and camera
         self.first_unused = np.zeros(0, np.int64)  # per track: the filter has had earlier views
         self._T_imu_cam = np.array([camera.T_imu_cam for camera in cameras])
 

@@ -86,8 +86,8 @@ def _unseal(data: bytes) -> tuple[int, bytes]:
 
 
 def _unpack_uplink(kind: int, body: bytes) -> Uplink:
-    session, sequence, oldest_held, model, frames, duration_s, cpu_ms, length = (
-        _UPLINK.unpack_from(body)
+    session, sequence, oldest_held, model, frames, duration_s, cpu_ms, length = _UPLINK.unpack_from(
+        body
     )
     end = _UPLINK.size + length
     robot = body[_UPLINK.size : end].decode("latin-1")

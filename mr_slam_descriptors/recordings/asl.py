@@ -47,7 +47,10 @@ class AslFolder:
     def _image(self, camera: int, stamp_ns: int) -> np.ndarray:
         path = self._root / CAMERAS[camera] / "data" / self._files[camera][stamp_ns]
         # Pillow reports some kinds of damage to a PNG as SyntaxError or ValueError.
-        with blaming(f"{path}: unreadable image", SyntaxError, ValueError), Image.open(path) as file:
+        with (
+            blaming(f"{path}: unreadable image", SyntaxError, ValueError),
+            Image.open(path) as file,
+        ):
             self.calibration.check_size(camera, file.size, path)
             if file.mode.startswith("I"):
                 return (np.asarray(file) >> 8).astype(np.uint8)

@@ -27,7 +27,9 @@ class Bag:
                     f"{path}: has no {kind} on {topic}; it holds {held or 'nothing'}. "
                     f"Set rostopic in {calibration.path}"
                 )
-        cameras = [t for t in calibration.image_topics if t in topics and topics[t].msgtype == _IMAGE]
+        cameras = [
+            t for t in calibration.image_topics if t in topics and topics[t].msgtype == _IMAGE
+        ]
         self.calibration = calibration.first_cameras(len(cameras))
         self.frame_count = topics[cameras[0]].msgcount
 
@@ -41,7 +43,10 @@ class Bag:
                 if connection.topic == imu_topic:
                     yield messages.imu_sample(message)
                     continue
-                camera, source = image_topics.index(connection.topic), f"{self._path}, {connection.topic}"
+                camera, source = (
+                    image_topics.index(connection.topic),
+                    f"{self._path}, {connection.topic}",
+                )
                 image = messages.mono8_pixels(message, source)
                 self.calibration.check_size(camera, (image.shape[1], image.shape[0]), source)
                 yield from assembler.add(camera, messages.stamp_ns(message), image)

@@ -55,7 +55,9 @@ def read_calibration(path: Path, mono: bool = False) -> Calibration:
     if len(cameras) == 2:
         baseline_m = np.linalg.norm((cameras[0].T_imu_cam - cameras[1].T_imu_cam)[:3, 3])
         if baseline_m < _MIN_BASELINE_M:
-            raise views[1].error("cam1 is at the same position as cam0; is one a copy of the other?")
+            raise views[1].error(
+                "cam1 is at the same position as cam0; is one a copy of the other?"
+            )
     shift_s = views[0].numbers("timeshift_cam_imu", 1)[0] if "timeshift_cam_imu" in views[0] else 0
     return Calibration(
         path,

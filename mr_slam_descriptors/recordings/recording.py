@@ -41,11 +41,17 @@ def open_recording(path: Path, settings: Settings) -> Recording:
         )
     source = path if holds_sensor_files(path) else Path(settings.calibration).expanduser()
     calibration = read_calibration(source, settings.mono)
+    recording: Recording
     if is_bag:
         from mr_slam_descriptors.recordings.bag import Bag  # slow to import
 
-        return Bag(path, calibration)
-    return AslFolder(path, calibration)
+        recording = Bag(path, calibration)
+    else:
+        recording = AslFolder(path, calibration)
+    # Reading one frame shows up images that contradict the calibration, before any work starts.
+    if not any(isinstance(measurement, Frame) for measurement in recording.read()):
+        raise InputError(f"{path}: holds no image of the first camera")
+    return recording
 
 
 def name_recordings(arguments: Sequence[str]) -> dict[str, Path]:
@@ -76,7 +82,7 @@ def _split(argument: str) -> tuple[str, Path]:
 
 
 def _legal_name(path: Path) -> str:
-    path = Path(os.path.abspath(path))  # not resolved: a link keeps its own name
+    path = Path(os.path.normpath(path.absolute()))  # not resolved: a link keeps its own name
     path = path.parent if path.name == "mav0" else path
     name = re.sub("[^A-Za-z0-9]+", "_", path.stem if path.is_file() else path.name).strip("_")
     return (name if name[:1].isalpha() else f"robot_{name}")[: MAX_NAME_LENGTH - 5].rstrip("_")

@@ -16,6 +16,10 @@ from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import STUDENT
 
 
+def load_student(settings: Settings) -> Student:
+    return Student(Path(settings.model or STUDENT).expanduser())
+
+
 class Robot:
     """`session` must differ from any that the server has had from an earlier run of this robot."""
 
@@ -24,7 +28,7 @@ class Robot:
         self.correction: Correction | None = None  # the latest for the current session
         self._log = logging.getLogger(f"mr_slam.{name}")
         self._rig, self._settings = rig, settings
-        self._student = Student(Path(settings.model or STUDENT))
+        self._student = load_student(settings)
         self._odometry = Odometry(rig, settings.max_tracks, self._log)
         self._intake = Intake(self._odometry.imu, rig.time_shift_ns, self._log)
         self._outbox = Outbox(self._log)
@@ -72,8 +76,6 @@ class Robot:
         if self._odometry.window:
             for keyframe in self._keyframe_maker().take(self._odometry.T_odom_window, final=True):
                 self._post(keyframe)
-        elif not self._keyframes:
-            self._log.warning("odometry never started: it needs corners, and rest or acceleration")
         self._post(None)
 
     def _run_odometry(self, frame: Frame) -> Estimate | None:
@@ -90,7 +92,11 @@ class Robot:
         assert window is not None
         if self._keyframes is None or self._keyframes.window is not window:
             if self._keyframes:
-                self._session, self._sequence, self.correction = (self._session + 1) % 2**32, 0, None
+                self._session, self._sequence, self.correction = (
+                    (self._session + 1) % 2**32,
+                    0,
+                    None,
+                )
             camera, period_s = self._rig.cameras[0], self._settings.keyframe_period_s
             self._keyframes = KeyframeMaker(window, camera, self._student, period_s)
         return self._keyframes

@@ -36,7 +36,9 @@ def imu_message(sample: ImuSample, frame_id: str) -> Imu:
     return message
 
 
-def odometry_message(stamp_ns: int, T_odom_imu: np.ndarray, v_odom: np.ndarray, robot: str) -> Odometry:
+def odometry_message(
+    stamp_ns: int, T_odom_imu: np.ndarray, v_odom: np.ndarray, robot: str
+) -> Odometry:
     message = Odometry(child_frame_id=f"{robot}/imu")
     stamp(message.header, stamp_ns, f"{robot}/odom")
     _fill_pose(message.pose.pose, T_odom_imu)
@@ -58,7 +60,9 @@ def grey_image(message: Image, topic: str) -> np.ndarray:
     try:
         from cv_bridge import CvBridge
     except ImportError:
-        raise InputError(f"{topic}: {message.encoding!r} images need cv_bridge; install it") from None
+        raise InputError(
+            f"{topic}: {message.encoding!r} images need cv_bridge; install it"
+        ) from None
     bridge = CvBridge()
     with blaming(f"{topic}: unreadable {message.encoding!r} image", TypeError, ValueError):
         kind, channels = bridge.encoding_to_dtype_with_channels(message.encoding)

@@ -3,17 +3,19 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.experimental import EventsExecutor
 from rclpy.node import Node
+from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
-from mr_slam_descriptors.process import exit_with, limit_library_threads, stop_requests
+from mr_slam_descriptors.process import limit_library_threads, stop_requests
 from mr_slam_descriptors.settings import Settings, parse_value
 
 Value = TypeVar("Value")
@@ -33,6 +35,12 @@ class Host:
     def spin(self) -> None:
         """Run one callback, or wait briefly for one."""
         self._executor.spin_once(timeout_sec=_WAIT_S)
+
+    def inbox(self, kind: type, topic: str, qos: QoSProfile) -> deque[Any]:
+        """Subscribe, and return the queue into which the messages go."""
+        messages: deque[Any] = deque()
+        self.node.create_subscription(kind, topic, lambda message: messages.append(message), qos)
+        return messages
 
     def every(self, period_s: float, chore: str) -> bool:
         """Whether a period has passed since this last said so of `chore`."""
@@ -89,7 +97,3 @@ def run_hosted(name: str, program: Callable[[Host], None]) -> None:
         finally:
             host.close()
             rclpy.shutdown()
-
-
-def host_process(name: str, program: Callable[[Host], None]) -> NoReturn:
-    exit_with(lambda: run_hosted(name, program))

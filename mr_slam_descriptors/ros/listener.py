@@ -1,7 +1,6 @@
 """Listens to a keyframes or corrections topic."""
 
 import os
-from collections import deque
 from collections.abc import Callable
 
 from rclpy.exceptions import InvalidTopicNameException
@@ -16,9 +15,8 @@ def listen(topic: str, count: int, on_bytes: Callable[[bytes], None]) -> None:
     """Until `count` messages have come or, if that is zero, until Ctrl-C."""
 
     def program(host: Host) -> None:
-        inbox: deque[UInt8MultiArray] = deque()
         with blaming(topic, InvalidTopicNameException):
-            host.node.create_subscription(UInt8MultiArray, topic, inbox.append, LINK_QOS)
+            inbox = host.inbox(UInt8MultiArray, topic, LINK_QOS)
         heard = 0
         while not host.stop.is_set() and not 0 < count <= heard:
             host.spin()

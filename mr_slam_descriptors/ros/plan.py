@@ -23,9 +23,10 @@ _MEANINGS = {
 } | {setting.name: setting.metadata["meaning"] for setting in fields(Settings)}
 
 _NO_RECORDINGS = """\
-No recordings were given, so this plays a simulated fleet. For real data, download machine hall
-sequences of the EuRoC MAV data set (ASL folders, or ROS bags) from ETH Zurich,
-https://projects.asl.ethz.ch/datasets/ and add recordings:=MH_01_easy,MH_02_easy,MH_03_medium"""
+No recordings were given, so this plays a simulated fleet. For real data, get the machine hall
+sequences of the EuRoC MAV data set, as ASL folders or ROS bags, from
+https://www.research-collection.ethz.ch/entities/researchdata/bcaf173e-5dac-484b-bc37-faf97a594f1f
+and add recordings:=MH_01_easy,MH_02_easy,MH_03_medium"""
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ def plan(given: Mapping[str, str]) -> list[Process]:
     listed = [part.strip() for part in arguments["recordings"].split(",") if part.strip()]
     paths = name_recordings(listed) if listed else _simulate(folder, overwrite)
 
+    # Loading the model checks it, and the import compiles the kernels once for all robots.
+    from mr_slam_descriptors.robot.robot import load_student
+
+    load_student(settings)
     processes = []
     for name, path in paths.items():
         own = asdict(_settings_for(path, settings))
@@ -92,11 +97,13 @@ def _settings_for(path: Path, settings: Settings) -> Settings:
     if path.is_file() and not settings.calibration:
         settings = replace(settings, calibration=str(EUROC_CALIBRATION))
     calibration = open_recording(path, settings).calibration
-    return replace(settings, calibration=str(calibration.path), mono=len(calibration.rig.cameras) == 1)
+    return replace(
+        settings, calibration=str(calibration.path), mono=len(calibration.rig.cameras) == 1
+    )
 
 
 def _node(kind: str, namespace: str, **parameters: Any) -> Process:
-    command = [sys.executable, "-m", f"{__package__}.{kind}_node", "--ros-args"]
+    command = [sys.executable, "-m", "mr_slam_descriptors.ros", kind, "--ros-args"]
     command += ["-r", f"__ns:={namespace or '/'}"]
     for name, value in parameters.items():
         # ROS parses a value as YAML, so text is quoted to stay text.

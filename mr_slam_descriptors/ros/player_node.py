@@ -12,7 +12,7 @@ from std_msgs.msg import Empty
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.ros import conversions, topics
-from mr_slam_descriptors.ros.host import Host, host_process
+from mr_slam_descriptors.ros.host import Host
 from mr_slam_descriptors.ros.plan import check_rate
 from mr_slam_descriptors.sensors import Frame
 
@@ -68,11 +68,3 @@ class PlayerNode:
             for camera, image in enumerate(measurement.images):
                 message = conversions.image_message(stamp_ns, image, f"{prefix}cam{camera}")
                 self._cameras[camera].publish(message)
-
-
-def main() -> None:
-    host_process("player", lambda host: PlayerNode(host).run())
-
-
-if __name__ == "__main__":
-    main()

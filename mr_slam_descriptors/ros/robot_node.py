@@ -4,7 +4,6 @@ import logging
 import math
 import secrets
 import time
-from collections import deque
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from mr_slam_descriptors.protocol.records import ROBOT_NAME
 from mr_slam_descriptors.recordings.calibration import read_calibration
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.ros import conversions, topics
-from mr_slam_descriptors.ros.host import Host, host_process
+from mr_slam_descriptors.ros.host import Host
 from mr_slam_descriptors.ros.sensor_topics import SensorTopics
 
 _QUIET_S = 0.3  # after the end of a recording, for messages that its notice overtook
@@ -42,15 +41,11 @@ class RobotNode:
         self._output = host.parameter("output", "")
         self._robot = Robot(name, calibration.rig, settings, session=secrets.randbits(32))
         self._sensors = SensorTopics(node, calibration)
-        self._corrections: deque[UInt8MultiArray] = deque()
-        self._ended = False
+        self._corrections = host.inbox(UInt8MultiArray, topics.CORRECTIONS, topics.LINK_QOS)
+        self._ended = host.inbox(Empty, topics.END, topics.LINK_QOS)
         self._uplink = node.create_publisher(UInt8MultiArray, topics.KEYFRAMES, topics.LINK_QOS)
         self._odometry = node.create_publisher(Odometry, topics.ODOMETRY, 10)
         self._pose = node.create_publisher(PoseStamped, topics.POSE, 10)
-        node.create_subscription(
-            UInt8MultiArray, topics.CORRECTIONS, self._corrections.append, topics.LINK_QOS
-        )
-        node.create_subscription(Empty, topics.END, self._on_end, 1)
 
     def run(self) -> None:
         with ExitStack() as ending:
@@ -63,7 +58,9 @@ class RobotNode:
 
     def _track(self, file: OdometryFile | None) -> None:
         host, heard_s = self._host, 0.0
-        while not host.stop.is_set() and not (self._ended and time.monotonic() > heard_s + _QUIET_S):
+        while not host.stop.is_set() and not (
+            self._ended and time.monotonic() > heard_s + _QUIET_S
+        ):
             self._exchange()
             for measurement in self._sensors.take():
                 for estimate in self._robot.add(measurement):
@@ -76,7 +73,9 @@ class RobotNode:
             if host.every(5.0, "report"):
                 self._sensors.report_silence()
                 if not self._uplink.get_subscription_count():
-                    _log.warning("waiting for the server to subscribe to %s", self._uplink.topic_name)
+                    _log.warning(
+                        "waiting for the server to subscribe to %s", self._uplink.topic_name
+                    )
 
     def _exchange(self) -> None:
         self._host.spin()
@@ -110,14 +109,3 @@ class RobotNode:
             if hurry_s == math.inf:
                 raise InputError(f"{complaint}; is the server running?")
             _log.warning(complaint)
-
-    def _on_end(self, _: Empty) -> None:
-        self._ended = True
-
-
-def main() -> None:
-    host_process("robot", lambda host: RobotNode(host).run())
-
-
-if __name__ == "__main__":
-    main()

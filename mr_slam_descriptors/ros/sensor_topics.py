@@ -37,12 +37,16 @@ class SensorTopics:
         Best effort would match any publisher, but loses large images.
         """
         for topic in sorted(self._unsubscribed):
-            offers = {p.qos_profile.reliability for p in self._node.get_publishers_info_by_topic(topic)}
+            offers = {
+                p.qos_profile.reliability for p in self._node.get_publishers_info_by_topic(topic)
+            }
             if not offers:
                 continue
             lossy = ReliabilityPolicy.BEST_EFFORT in offers
             reliability = ReliabilityPolicy.BEST_EFFORT if lossy else ReliabilityPolicy.RELIABLE
-            kind, depth = (Imu, topics.IMU_DEPTH) if topic == self._imu else (Image, topics.IMAGE_DEPTH)
+            kind, depth = (
+                (Imu, topics.IMU_DEPTH) if topic == self._imu else (Image, topics.IMAGE_DEPTH)
+            )
             qos = QoSProfile(depth=depth, reliability=reliability)
             self._node.create_subscription(kind, topic, partial(self._queue, topic), qos)
             self._unsubscribed.remove(topic)

@@ -17,7 +17,7 @@ from mr_slam_descriptors.protocol.records import ROBOT_NAME
 from mr_slam_descriptors.recordings.asl import read_truths
 from mr_slam_descriptors.recordings.recording import name_recordings
 from mr_slam_descriptors.ros import topics
-from mr_slam_descriptors.ros.host import Host, host_process
+from mr_slam_descriptors.ros.host import Host
 from mr_slam_descriptors.server.atlas import Atlas, build_atlas
 from mr_slam_descriptors.server.server import Server
 
@@ -76,7 +76,9 @@ class ServerNode:
     def _all_finished(self) -> bool:
         members = self._server.members
         expected = self._listed or list(members)
-        return bool(expected) and all(name in members and members[name].finished for name in expected)
+        return bool(expected) and all(
+            name in members and members[name].finished for name in expected
+        )
 
     def _discover(self) -> None:
         found = [
@@ -97,11 +99,3 @@ class ServerNode:
             UInt8MultiArray, uplink, lambda data: self._inbox.append((robot, data)), topics.LINK_QOS
         )
         _log.info("listening to %s", uplink)
-
-
-def main() -> None:
-    host_process("server", lambda host: ServerNode(host).run())
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""Finds earlier keyframes that may show the same place: each descriptor votes, with no vocabulary."""
+"""Finds earlier keyframes that may show the same place: descriptors vote, with no vocabulary."""
 
 from typing import NamedTuple
 
@@ -42,9 +42,9 @@ class LandmarkIndex:
         recent = (sessions == session.index) & (places >= len(session.places) - _RECENT_KEYFRAMES)
         ranked = []
         for other in np.unique(sessions[~recent]).tolist():
-            votes = np.bincount(places[~recent & (sessions == other)])
+            counts = np.bincount(places[~recent & (sessions == other)])
             # A landmark stays in view for a few keyframes after the one that described it.
-            votes = np.convolve(votes, [1.0, 0.8, 0.6, 0.4, 0.2])[: len(votes)]
+            votes = np.convolve(counts, [1.0, 0.8, 0.6, 0.4, 0.2])[: len(counts)]
             ranked.append((votes.max(), Key(other, int(votes.argmax()))))
         ranked.sort(reverse=True)
         return [key for votes, key in ranked[:_MAX_CANDIDATES] if votes >= _MIN_VOTES]

@@ -18,7 +18,9 @@ _INLIER_PROBABILITY = 0.999
 
 
 def optimise(
-    T_odom_imu: Mapping[int, np.ndarray], T_map_odom: Mapping[int, np.ndarray], loops: Sequence[Loop]
+    T_odom_imu: Mapping[int, np.ndarray],
+    T_map_odom: Mapping[int, np.ndarray],
+    loops: Sequence[Loop],
 ) -> tuple[dict[int, np.ndarray], list[Loop]]:
     """Each session's T_map_imu, from a first guess at its frame, and the loops that hold.
 
@@ -35,7 +37,9 @@ def optimise(
 
     trusted = graph.size()
     for loop in loops:
-        noise = gtsam.noiseModel.Gaussian.Covariance(_LOOP_INFLATION * loop.covariance + _LOOP_FLOOR)
+        noise = gtsam.noiseModel.Gaussian.Covariance(
+            _LOOP_INFLATION * loop.covariance + _LOOP_FLOOR
+        )
         graph.add(
             gtsam.BetweenFactorPose3(_key(*loop.a), _key(*loop.b), gtsam.Pose3(loop.T_a_b), noise)
         )
@@ -54,9 +58,14 @@ def optimise(
 
 
 def _add_odometry(graph: gtsam.NonlinearFactorGraph, session: int, poses: np.ndarray) -> None:
-    up, tilt_noise = gtsam.Unit3(np.array([0.0, 0.0, 1.0])), gtsam.noiseModel.Isotropic.Sigma(2, _TILT_ERROR_RAD)
+    up, tilt_noise = (
+        gtsam.Unit3(np.array([0.0, 0.0, 1.0])),
+        gtsam.noiseModel.Isotropic.Sigma(2, _TILT_ERROR_RAD),
+    )
     for place, T in enumerate(poses):
-        graph.add(gtsam.AttitudeFactorPose3(_key(session, place), up, tilt_noise, gtsam.Unit3(T[2, :3])))
+        graph.add(
+            gtsam.AttitudeFactorPose3(_key(session, place), up, tilt_noise, gtsam.Unit3(T[2, :3]))
+        )
     for place, step in enumerate(inverse(poses[:-1]) @ poses[1:]):
         error_m = _STEP_ERROR_M + _STEP_ERROR_PER_M * np.linalg.norm(step[:3, 3])
         noise = gtsam.noiseModel.Diagonal.Sigmas(np.repeat([_STEP_ERROR_RAD, error_m], 3))

@@ -58,7 +58,7 @@ def record(
             _write_table(place / "data.csv", "filename", stamps_ns, names)
             (place / "sensor.yaml").write_text(yaml.safe_dump(_sensor_file(camera)))
             (place / "data").mkdir(exist_ok=True)
-            rays, gain = _rays(camera), rng.uniform(0.6, 1.0)
+            rays, gain = pixel_rays(camera), rng.uniform(0.6, 1.0)
             for (name,), T_world_imu in zip(names, poses, strict=True):
                 image = gain * world.render(T_world_imu @ camera.T_imu_cam, rays)
                 image += _NOISE_GREY_LEVELS * rng.standard_normal(image.shape, np.float32)
@@ -67,7 +67,7 @@ def record(
                 on_image()
 
 
-def _rays(camera: Camera) -> np.ndarray:
+def pixel_rays(camera: Camera) -> np.ndarray:
     width, height = camera.size
     pixels = np.indices((height, width), float)[::-1].reshape(2, -1).T
     return camera.bearings(pixels).T.reshape(3, height, width).astype(np.float32, order="C")

@@ -1,0 +1,60 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from mr_slam_descriptors.process import limit_library_threads
+from mr_slam_descriptors.simulation.flight import Flight
+from mr_slam_descriptors.simulation.recorder import record, simulated_rig
+from mr_slam_descriptors.simulation.world import World
+
+pytest.register_assert_rewrite("programs")
+
+from programs import shared_tool  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+limit_library_threads()
+
+
+@pytest.fixture(scope="session")
+def fleet(tmp_path_factory):
+    """Recordings of `ada` (stereo) and `bob`, who meet, and `cyd`, who is in another hall."""
+    folder, hall = tmp_path_factory.mktemp("fleet"), World.generate(11)
+    record(folder / "ada", hall, Flight(1), simulated_rig(2), 8)
+    record(folder / "bob", hall, Flight(2, start_rad=0.5), simulated_rig(1), 8)
+    record(folder / "cyd", World.generate(12), Flight(3), simulated_rig(1), 8)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _brief(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("brief") / "brief"
+    record(folder, World.generate(11), Flight(4), simulated_rig(2), 0.5)
+    return folder
+
+
+@pytest.fixture
+def brief(_brief, tmp_path):
+    """Ten stereo frames that a test may damage."""
+    return shutil.copytree(_brief, tmp_path / "brief")
+
+
+@pytest.fixture(scope="session")
+def clips(tmp_path_factory):
+    """The real EuRoC clips, with ground truth."""
+    folder = tmp_path_factory.mktemp("clips")
+    shared_tool("unpack_euroc.py", folder)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def blind_clips(clips, tmp_path_factory):
+    """The same without ground truth."""
+    folder = tmp_path_factory.mktemp("blind")
+    for sensor in [*clips.glob("*/mav0/cam?"), *clips.glob("*/mav0/imu0")]:
+        link = folder / sensor.relative_to(clips)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(sensor)
+    return folder

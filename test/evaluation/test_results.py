@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from mr_slam_descriptors.evaluation.error import ate_m
+from mr_slam_descriptors.evaluation.output import tum_line
+from mr_slam_descriptors.evaluation.results import write_results
+from mr_slam_descriptors.geometry import Trajectory, pose
+from mr_slam_descriptors.server.server import Server
+
+from scenes import flight_keyframes, landmarks, random_pose, send
+
+
+def test_error_forgives_a_rigid_motion_but_not_scale_or_a_mirror():
+    def corners(scale):
+        points = np.vstack([np.diag([3.0, 2.0, 1.0]), -np.diag([3.0, 2.0, 1.0])]) * scale
+        return Trajectory(np.arange(6), pose(np.tile(np.eye(3), (6, 1, 1)), points))
+
+    truth = corners(1)
+    moved = Trajectory(truth.stamps_ns, random_pose(np.random.default_rng(0)) @ truth.poses)
+    assert ate_m([(moved, truth)]) == pytest.approx(0, abs=1e-12)
+    assert ate_m([(corners(1.1), truth)]) == pytest.approx(0.1 * (14 / 3) ** 0.5)
+    assert ate_m([(corners([1, 1, -1]), truth)]) == pytest.approx((4 / 3) ** 0.5)
+
+
+def test_a_stamp_keeps_every_digit():
+    assert tum_line(1403636624063555584, np.eye(4)).startswith("1403636624.063555584 0.000000 ")
+
+
+def test_sessions_share_a_file_only_if_they_share_a_map(tmp_path):
+    server = Server()
+    for session, world in enumerate((0, 1, 0)):
+        send(server, "ada", flight_keyframes(landmarks(world), session + 1)[0], session)
+    server.optimise()
+    summary = write_results(tmp_path, server, {})
+    assert summary.maps == [["ada"], ["ada.2"]]
+    assert (summary.robots["ada"].keyframes, summary.robots["ada"].sessions) == (60, 3)
+    assert [len(np.loadtxt(tmp_path / f"{name}.tum")) for name in ("ada", "ada.2")] == [40, 20]

@@ -1,0 +1,53 @@
+"""Runs the product's command line, and the scripts that come with the real test data."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+CLIPS = ("MH_01", "MH_03", "MH_05")
+MR_SLAM = [sys.executable, "-m", "mr_slam_descriptors"]
+
+
+def mr_slam(*arguments, status=0):
+    done = subprocess.run([*MR_SLAM, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def shared(path):
+    if not (SHARED / path).exists():
+        pytest.skip(f"needs the real test data: there is no ../shared/{path}")
+    return SHARED / path
+
+
+def shared_tool(name, *arguments):
+    command = [sys.executable, "-B", shared(f"tools/{name}"), *arguments]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def score(results, recordings, suffix=".tum"):
+    return json.loads(shared_tool("score.py", results, *recordings, "--suffix", suffix))
+
+
+def summary(results):
+    return json.loads((results / "summary.json").read_text())
+
+
+def assert_clips_make_one_good_map(results, clips):
+    scores, totals = score(results, [clips / name for name in CLIPS]), summary(results)
+    print(json.dumps(scores), json.dumps(totals), sep="\n")
+    assert totals["maps"] == [list(CLIPS)]
+    assert scores["joint_ate_m"] <= 0.20
+    for name, frames in zip(CLIPS, (700, 551, 585), strict=True):
+        robot = totals["robots"][name]
+        assert scores["robots"][name]["coverage"] >= 0.9
+        assert scores["robots"][name]["rotation_deg"] <= 2.0
+        assert scores["robots"][name]["poses"] == robot["keyframes"] >= 2 * robot["duration_s"]
+        assert robot["uplink_bytes"] / robot["keyframes"] <= 5500
+        assert robot["lost_messages"] == 0
+        assert robot["frames"] >= 0.99 * frames

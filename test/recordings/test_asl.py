@@ -1,0 +1,85 @@
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.recordings.recording import name_recordings, open_recording
+from mr_slam_descriptors.sensors import Frame
+from mr_slam_descriptors.settings import Settings
+
+
+def contents(path, **settings):
+    return [
+        (item.stamp_ns, [image.tobytes() for image in item.images])
+        if isinstance(item, Frame)
+        else item
+        for item in open_recording(path, Settings(**settings)).read()
+    ]
+
+
+def image_counts(path, **settings):
+    return [len(item[1]) for item in contents(path, **settings) if len(item) == 2]
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("\n", "\n\n") + ",,\n",
+        lambda text: text.replace(",", ", "),
+        lambda text: text.lstrip("#"),
+        lambda text: "\n".join(reversed(text.splitlines())),
+        lambda text: text + text,
+    ],
+)
+def test_tables_as_people_save_them_read_the_same(brief, resave):
+    clean = contents(brief)
+    for table in brief.glob("mav0/*/data.csv"):
+        table.write_bytes(resave(table.read_text()).encode())
+    assert contents(brief / "mav0") == clean
+
+
+@pytest.mark.parametrize("row", ["5;0;0;0;0;0;0", "5,0,0", "5.5,0,0,0,0,0,0", "5,0,0,0,0,0,nan"])
+def test_a_bad_row_is_named_by_file_and_line(brief, row):
+    table = brief / "mav0/imu0/data.csv"
+    header, rest = table.read_text().split("\n", 1)
+    table.write_text(f"{header}\n{row}\n{rest}")
+    with pytest.raises(InputError, match=re.escape(f"{table}, line 2")):
+        contents(brief)
+
+
+def test_stereo_images_pair_by_stamp(brief):
+    table = brief / "mav0/cam1/data.csv"
+    lines = table.read_text().splitlines(keepends=True)
+    table.write_text("".join(lines[:3] + lines[4:]))
+    assert image_counts(brief) == [2, 2, 1, 2, 2, 2, 2, 2, 2, 2]
+    assert image_counts(brief, mono=True) == [1] * 10
+
+
+def test_colour_and_16_bit_images_read_as_grey(brief):
+    clean = contents(brief)
+    colour, deep, *_ = sorted(brief.glob("mav0/cam0/data/*"))
+    Image.open(colour).convert("RGB").save(colour)
+    Image.fromarray(np.asarray(Image.open(deep)).astype(np.uint16) * 257).save(deep)
+    assert contents(brief) == clean
+
+
+def test_robots_get_legal_and_unique_names(tmp_path):
+    (tmp_path / "V1.02.bag").touch()
+    paths = [
+        "a/MH_01/mav0",
+        "b/MH_01/",
+        "2024-05 run__2",
+        tmp_path / "V1.02.bag",
+        "x/rover",
+        "rover=c",
+        "?",
+    ]
+    names = ["MH_01", "MH_01_2", "robot_2024_05_run_2", "V1_02", "rover_2", "rover", "robot"]
+    assert list(name_recordings([str(path) for path in paths])) == names
+    for arguments in (["a=x", "a=y"], ["9lives=x"]):
+        with pytest.raises(InputError, match="name"):
+            name_recordings(arguments)

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import yaml
+
+from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.recordings.calibration import read_calibration
+from mr_slam_descriptors.share import EUROC_CALIBRATION
+
+from programs import shared
+
+
+def assert_same_rig(a, b):
+    assert (a.imu_noise, a.time_shift_ns) == (b.imu_noise, b.time_shift_ns)
+    for one, other in zip(a.cameras, b.cameras, strict=True):
+        for name, value in vars(one).items():
+            np.testing.assert_allclose(value, getattr(other, name), atol=1e-9)
+
+
+def test_the_shipped_calibration_is_that_of_euroc_and_of_openvins(clips):
+    shipped = read_calibration(EUROC_CALIBRATION).rig
+    assert_same_rig(shipped, read_calibration(clips / "MH_01_stereo").rig)
+    assert_same_rig(shipped, read_calibration(shared("data/calibration/euroc_mav")).rig)
+
+
+@pytest.mark.parametrize(("name", "cameras"), [("d435i", 2), ("rs_d455", 1), ("tum_vi", 2)])
+def test_real_kalibr_files_load(name, cameras):
+    rig = read_calibration(shared(f"data/calibration/{name}")).rig
+    assert [camera.equidistant for camera in rig.cameras] == [name == "tum_vi"] * cameras
+
+
+def test_either_direction_of_the_extrinsics_and_any_way_of_saving_read_the_same(tmp_path):
+    chain = yaml.safe_load(EUROC_CALIBRATION.read_text())
+    chain["cam0"]["T_cam_imu"] = np.linalg.inv(chain["cam0"].pop("T_imu_cam")).tolist()
+    text = yaml.safe_dump(chain).replace("0.002\n", "2e-3\n").replace("\n", "\r\n")
+    (tmp_path / "rig.yaml").write_bytes(f"\ufeff%YAML:1.0\r\n\r\n{text}".encode())
+    assert_same_rig(read_calibration(tmp_path).rig, read_calibration(EUROC_CALIBRATION).rig)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("[752, 480]", "[320, 240]", "contradict the resolution"),
+        ("458.654, ", "", "4 finite number"),
+        ("radtan", "fov", "distortion_model is 'fov'"),
+        ("pinhole", "omni", "only pinhole"),
+        ("0.999557249008", "1.5", "not a rotation"),
+        ("  T_imu_cam", "  T_other", "pose on the IMU is missing"),
+        ("0.0453689425024", "-0.064", "same position as cam0"),
+        ("2.0e-3", "0", "must be positive"),
+        ("imu0:", "imu9:", "no calibration of imu0"),
+        ("cam0:", "cam0: [", "line"),
+    ],
+)
+def test_a_mistake_is_named_in_one_line_with_its_file(tmp_path, old, new, complaint):
+    path = tmp_path / "rig.yaml"
+    path.write_text(EUROC_CALIBRATION.read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=rf"^[^\n]*rig\.yaml[^\n]*{complaint}[^\n]*$"):
+        read_calibration(path)
+
+
+def test_two_files_that_disagree_are_both_named(tmp_path):
+    (tmp_path / "a.yaml").write_text(EUROC_CALIBRATION.read_text())
+    (tmp_path / "b.yaml").write_text(EUROC_CALIBRATION.read_text().replace("458.654", "400"))
+    with pytest.raises(InputError, match=r"b\.yaml, cam0: contradicts .*a\.yaml"):
+        read_calibration(tmp_path)

@@ -1,0 +1,118 @@
+"""The real nodes, as separate processes, over real DDS on loopback."""
+
+import numpy as np
+import pytest
+import rclpy
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Image, Imu
+from std_msgs.msg import UInt8MultiArray
+
+from mr_slam_descriptors.ros.plan import Process, plan
+
+from bags import write_bag
+from programs import CLIPS, MR_SLAM, assert_clips_make_one_good_map, summary
+
+ROS_MAIN = [MR_SLAM[0], "-m", "mr_slam_descriptors.ros"]
+
+
+@pytest.fixture
+def node():
+    rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
+    yield rclpy.create_node("observer")
+    rclpy.shutdown()
+
+
+def collect(node, kind, topic):
+    messages = []
+    node.create_subscription(kind, topic, lambda message: messages.append(message), 1000)
+    return messages
+
+
+def position(pose):
+    return [pose.position.x, pose.position.y, pose.position.z]
+
+
+def test_a_bag_and_a_folder_make_one_map_and_the_topics_tell_the_truth(
+    fleet, tmp_path, processes, node
+):
+    bag, out = write_bag(fleet / "ada", tmp_path / "ada.bag"), tmp_path / 'odd "name": #1'
+    keyframes = collect(node, UInt8MultiArray, "/bob/keyframes")
+    odometry = {name: collect(node, Odometry, f"/{name}/odometry") for name in ("ada", "bob")}
+    poses = {name: collect(node, PoseStamped, f"/{name}/pose") for name in ("ada", "bob")}
+    processes.start([Process("echo", [*MR_SLAM, "echo", "/bob/keyframes", "--count", "2"])])
+    given = {"recordings": f"{bag}, {fleet / 'bob'}", "calibration": str(fleet / "ada")}
+    processes.start(plan(given | {"output": str(out)}))
+    while processes.running["server"].poll() is None and all(
+        not p.poll() for p in processes.running.values()
+    ):
+        rclpy.spin_once(node, timeout_sec=0.05)
+    processes.finish()
+
+    totals = summary(out)
+    assert totals["maps"] == [["ada", "bob"]]
+    assert totals["robots"]["bob"]["ate_m"] < 0.04
+    assert [(r["frames"], r["lost_messages"]) for r in totals["robots"].values()] == [(160, 0)] * 2
+    distinct = {message.data.tobytes() for message in keyframes}
+    assert sum(map(len, distinct)) == pytest.approx(
+        totals["robots"]["bob"]["uplink_bytes"], rel=0.15
+    )
+    assert processes.log("echo").count("keyframe robot=bob") == 2
+    for name in ("ada", "bob"):
+        last = odometry[name][-1]
+        assert (last.header.frame_id, last.child_frame_id) == (f"{name}/odom", f"{name}/imu")
+        written = np.loadtxt(out / f"{name}.odometry.tum")[-1, 1:4]
+        np.testing.assert_allclose(position(last.pose.pose), written, atol=1e-5)
+        in_map = np.loadtxt(out / f"{name}.tum")[-1, 1:4]
+        np.testing.assert_allclose(position(poses[name][-1].pose), in_map, atol=0.2)
+
+
+def test_a_late_server_finds_the_robot_and_ctrl_c_leaves_its_results(fleet, tmp_path, processes):
+    _, *robot_and_player = plan(
+        {"recordings": str(fleet / "bob"), "output": str(tmp_path), "rate": "0.5"}
+    )
+    processes.start(robot_and_player)
+    processes.until(lambda: "waiting for the server" in processes.log("bob.robot"))
+    command = [*ROS_MAIN, "server", "--ros-args", "-p", f"output:={tmp_path}"]
+    processes.start([Process("server", command)])
+    processes.until(lambda: "listening to /bob/keyframes" in processes.log("server"))
+    processes.interrupt()
+    processes.finish()
+    robot = summary(tmp_path)["robots"]["bob"]
+    assert 20 < robot["frames"] < 160
+    assert robot["lost_messages"] == 0
+    assert len(np.loadtxt(tmp_path / "bob.tum")) == robot["keyframes"] >= 4
+
+
+def test_a_robot_hears_a_best_effort_camera_and_names_a_wrong_size(brief, processes, node):
+    options = ["-r", "__ns:=/own", "-r", "cam0/image_raw:=/lens", "-p", f"calibration:={brief}"]
+    processes.start([Process("robot", [*ROS_MAIN, "robot", "--ros-args", *options])])
+    node.create_publisher(Imu, "/own/imu0", qos_profile_sensor_data)
+    camera = node.create_publisher(Image, "/lens", qos_profile_sensor_data)
+    image = Image(width=4, height=2, step=4, encoding="mono8", data=[0] * 8)
+    processes.until(lambda: camera.publish(image) or processes.running["robot"].poll() == 1)
+    assert "error: /lens: the image is 4x2" in processes.log("robot")
+    assert "Traceback" not in processes.log("robot")
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("kind", ["folders", "bags"])
+def test_three_real_robots_build_one_map_in_real_time(
+    clips, blind_clips, tmp_path, processes, kind
+):
+    paths = [blind_clips / name for name in CLIPS]
+    if kind == "bags":
+        paths = [write_bag(path, tmp_path / f"{path.name}.bag") for path in paths]
+    processes.start(plan({"recordings": ",".join(map(str, paths)), "output": str(tmp_path)}))
+    processes.finish()
+    assert_clips_make_one_good_map(tmp_path, clips)
+
+
+@pytest.mark.acceptance
+def test_with_no_arguments_it_plays_the_simulated_fleet(tmp_path, processes, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    processes.start(plan({}))
+    processes.finish()
+    assert "EuRoC" in capsys.readouterr().out
+    assert summary(*tmp_path.glob("results/*"))["maps"] == [["alpha", "bravo", "charlie"]]

@@ -1,0 +1,35 @@
+import pytest
+
+from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.ros.plan import launch_arguments, plan
+
+
+def test_the_defaults_come_from_the_configuration_file():
+    defaults = {argument.name: argument.default for argument in launch_arguments()}
+    promised = {"recordings": "", "output": "", "rate": "1.0", "mono": "False", "calibration": ""}
+    assert promised.items() <= defaults.items()
+
+
+def test_each_recording_gets_a_robot_and_a_player_for_its_own_rig(fleet, tmp_path):
+    given = {"recordings": f"{fleet / 'ada'},solo={fleet / 'bob'}", "output": str(tmp_path)}
+    commands = {process.name: process.command for process in plan(given)}
+    assert list(commands) == ["server", "ada.robot", "ada.player", "solo.robot", "solo.player"]
+    assert "mono:=false" in commands["ada.robot"]
+    assert "mono:=true" in commands["solo.robot"]
+    assert "mono:=true" in plan(given | {"mono": "true"})[1].command
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ({"recordings": "absent"}, "absent: no such folder"),
+        ({"rate": "0"}, "rate is 0"),
+        ({"mono": "maybe"}, "true or false"),
+        ({"model": "absent.onnx"}, "absent.onnx"),
+        ({}, "summary.json: holds earlier results"),
+    ],
+)
+def test_bad_arguments_are_refused_before_anything_starts(brief, tmp_path, given, complaint):
+    (tmp_path / "summary.json").touch()
+    with pytest.raises(InputError, match=complaint):
+        plan({"recordings": str(brief), "output": str(tmp_path)} | given)

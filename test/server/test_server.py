@@ -1,0 +1,91 @@
+from dataclasses import replace
+
+import numpy as np
+
+from mr_slam_descriptors.evaluation.error import ate_m
+from mr_slam_descriptors.geometry import Trajectory, inverse
+from mr_slam_descriptors.protocol.codec import decode, encode
+from mr_slam_descriptors.server.server import Server
+
+from scenes import flight_keyframes, landmarks, send, uplink
+
+HALL = landmarks(0)
+
+
+def serve(**flights):
+    server = Server()
+    for robot, (keyframes, _) in flights.items():
+        send(server, robot, keyframes)
+    server.optimise()
+    return server
+
+
+def joint_error_m(server, *flights):
+    estimates = [server.trajectory(session) for session in server.sessions]
+    truths = [
+        Trajectory(e.stamps_ns, truth) for e, (_, truth) in zip(estimates, flights, strict=True)
+    ]
+    return ate_m(list(zip(estimates, truths, strict=True)))
+
+
+def map_ids(server):
+    return [server.map_id(session) for session in server.sessions]
+
+
+def test_robots_that_meet_share_a_map_and_others_do_not():
+    ada, bob = flight_keyframes(HALL, 1), flight_keyframes(HALL, 2, start_rad=0.8)
+    assert joint_error_m(serve(ada=ada, bob=bob), ada, bob) < 0.03
+    assert map_ids(serve(ada=ada, cyd=flight_keyframes(landmarks(1), 3), bob=bob)) == [0, 1, 0]
+
+
+def test_robots_in_one_hall_whose_views_never_overlap_stay_apart():
+    ada, bob = flight_keyframes(HALL, 1, count=8), flight_keyframes(HALL, 2, start_rad=3.1, count=8)
+    assert map_ids(serve(ada=ada, bob=bob)) == [0, 1]
+
+
+def test_a_loop_within_one_robot_takes_out_its_drift():
+    lap = flight_keyframes(HALL, 1, count=80, drift_rad=0.0008)
+    unoptimised = Server()
+    send(unoptimised, "ada", lap[0])
+    assert joint_error_m(serve(ada=lap), lap) < 0.4 * joint_error_m(unoptimised, lap)
+
+
+def test_one_poster_in_two_halls_merges_nothing():
+    y, z = np.random.default_rng(5).uniform([3.0, 0.5], [5.5, 3.0], (80, 2)).T
+    poster = np.column_stack([9.5 - 0.9 * y, y, z]), landmarks(2, 80)[1]
+    halls = [[np.vstack(pair) for pair in zip(landmarks(s), poster, strict=True)] for s in (3, 4)]
+    server = Server()
+    send(server, "ada", flight_keyframes(halls[0], 1, start_rad=-1)[0])
+    send(server, "bob", flight_keyframes(halls[1], 2, start_rad=-1)[0])
+    assert len(server.snapshot().loops) >= 5  # geometry alone is fooled
+    send(server, "bob", flight_keyframes(halls[1], 4, start_rad=-1)[0], session=1)
+    server.optimise()
+    assert map_ids(server) == [0, 1, 1]
+
+
+def test_the_correction_puts_a_robot_in_the_shared_map():
+    ada, bob = flight_keyframes(HALL, 1), flight_keyframes(HALL, 2, start_rad=0.8)
+    server = serve(ada=ada, bob=bob)
+    correction = decode(server.receive("bob", encode(uplink(None, "bob", sequence=20))))
+    assert (correction.map_id, correction.received) == (0, 21)
+    expected = ada[0][0].T_odom_imu @ inverse(ada[1][0]) @ bob[1][-1]
+    np.testing.assert_allclose(correction.T_map_odom @ bob[0][-1].T_odom_imu, expected, atol=0.08)
+
+
+def test_keyframes_newer_than_the_atlas_follow_on_from_it():
+    ada, bob = flight_keyframes(HALL, 1), flight_keyframes(HALL, 2, start_rad=0.8)
+    server = serve(ada=ada, bob=(bob[0][:10], None))
+    send(server, "bob", bob[0])
+    assert len(server.sessions[1].places) == 20  # the ten repeats were harmless
+    assert joint_error_m(server, ada, bob) < 0.04
+
+
+def test_another_model_or_name_is_refused_with_one_line_and_the_rest_carry_on(caplog):
+    (keyframe, *_), server = flight_keyframes(HALL, 1)[0], Server()
+    assert server.receive("ada", encode(uplink(keyframe)))
+    for _ in range(3):
+        assert server.receive("bob", encode(uplink(keyframe, "bob", model=8))) is None
+        assert server.receive("cyd", encode(uplink(keyframe, "ada"))) is None
+    assert server.receive("ada", encode(uplink(replace(keyframe, stamp_ns=5), sequence=1)))
+    assert list(server.members) == ["ada"]
+    assert ["same model" in line for line in caplog.messages] == [True, False]
