@@ -17,8 +17,9 @@ class Camera:
     equidistant: bool = False
 
     @property
-    def focal_px(self) -> float:
-        return float(self.intrinsics[0])
+    def pixel_rad(self) -> float:
+        """The angle of one pixel, but no finer than a calibration or a time stamp is good for."""
+        return max(1 / float(self.intrinsics[0]), 0.002)
 
     def pixels(self, p_cam: np.ndarray) -> np.ndarray:
         """Where points (N, 3) appear. NaN for those behind the camera."""

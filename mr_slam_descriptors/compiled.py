@@ -95,6 +95,19 @@ def turn(rotation_vector: Vector, a: Vector) -> Vector:
 
 
 @part
+def accumulate(a: np.ndarray, b: np.ndarray, factor: float) -> None:
+    """a += factor * b, in a's own precision."""
+    for i in range(len(a)):
+        a[i] += a.dtype.type(factor) * b[i]
+
+
+@part
+def rescale(a: np.ndarray, factor: float) -> None:
+    for i in range(len(a)):
+        a[i] *= a.dtype.type(factor)
+
+
+@part
 def cholesky(A: np.ndarray, size: int) -> None:
     """Overwrite the lower triangle of A's top left corner with its Cholesky factor."""
     for j in range(size):

@@ -1,6 +1,9 @@
 """What a robot carries, and what it measures."""
 
+import heapq
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -35,3 +38,7 @@ class ImuSample(NamedTuple):
 class Frame:
     stamp_ns: int
     images: tuple[np.ndarray, ...]  # (H, W) uint8 per camera; the second may be missing
+
+
+def in_order(samples: Iterable[ImuSample], frames: Iterable[Frame]) -> Iterator[ImuSample | Frame]:
+    return heapq.merge(samples, frames, key=attrgetter("stamp_ns"))

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import settings
 
 from mr_slam_descriptors.process import limit_library_threads
-from mr_slam_descriptors.simulation.flight import Flight
-from mr_slam_descriptors.simulation.recorder import record, simulated_rig
+from mr_slam_descriptors.simulation.motion import Flight
+from mr_slam_descriptors.simulation.recorder import record
+from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
 from mr_slam_descriptors.simulation.world import World
 
 pytest.register_assert_rewrite("programs")
@@ -21,16 +22,16 @@ limit_library_threads()
 def fleet(tmp_path_factory):
     """Recordings of `ada` (stereo) and `bob`, who meet, and `cyd`, who is in another hall."""
     folder, hall = tmp_path_factory.mktemp("fleet"), World.generate(11)
-    record(folder / "ada", hall, Flight(1), simulated_rig(2), 8)
-    record(folder / "bob", hall, Flight(2, start_rad=0.5), simulated_rig(1), 8)
-    record(folder / "cyd", World.generate(12), Flight(3), simulated_rig(1), 8)
+    record(folder / "ada", Simulation(hall, Flight(1), simulated_rig(2), 8, seed=1))
+    record(folder / "bob", Simulation(hall, Flight(2, start_rad=0.5), simulated_rig(1), 8, seed=2))
+    record(folder / "cyd", Simulation(World.generate(12), Flight(3), simulated_rig(1), 8, seed=3))
     return folder
 
 
 @pytest.fixture(scope="session")
 def _brief(tmp_path_factory):
     folder = tmp_path_factory.mktemp("brief") / "brief"
-    record(folder, World.generate(11), Flight(4), simulated_rig(2), 0.5)
+    record(folder, Simulation(World.generate(11), Flight(4), simulated_rig(2), 0.5, seed=4))
     return folder
 
 

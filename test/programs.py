@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -51,3 +52,14 @@ def assert_clips_make_one_good_map(results, clips):
         assert robot["uplink_bytes"] / robot["keyframes"] <= 5500
         assert robot["lost_messages"] == 0
         assert robot["frames"] >= 0.99 * frames
+
+
+def odometry_errors_m(results, recordings):
+    """Of odometry that ran in one session, with a pose for every frame after its start."""
+    scores = score(results, recordings, ".odometry.tum")["robots"]
+    print(json.dumps(scores))
+    for name, robot in scores.items():
+        assert robot["coverage"] >= 0.95
+        assert summary(results)["robots"][name]["sessions"] == 1
+        assert np.diff(np.loadtxt(results / f"{name}.odometry.tum")[:, 0]).max() < 0.06
+    return [robot["ate_m"] for robot in scores.values()]

@@ -4,10 +4,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mr_slam_descriptors.geometry import about_z, inverse, pose, transform, unit
+from mr_slam_descriptors.odometry.inertial import ImuState
 from mr_slam_descriptors.protocol.codec import encode
 from mr_slam_descriptors.protocol.records import Keyframe, Tally, Uplink
-from mr_slam_descriptors.simulation.flight import Flight
-from mr_slam_descriptors.simulation.recorder import simulated_rig
+from mr_slam_descriptors.simulation.motion import Flight
+from mr_slam_descriptors.simulation.sensing import simulated_rig
 
 T_IMU_CAM = simulated_rig(1).cameras[0].T_imu_cam
 
@@ -66,3 +67,15 @@ def send(server, robot, keyframes, session=0):
         server.receive(robot, encode(uplink(keyframe, robot, session, sequence)))
         for sequence, keyframe in enumerate(keyframes)
     ]
+
+
+def true_state(motion, time_s, stamp_ns=0):
+    before, now, after = motion.T_world_imu(time_s + np.array([-1e-4, 0, 1e-4]))
+    return ImuState(stamp_ns, now, (after - before)[:3, 3] / 2e-4, np.zeros(6))
+
+
+def error_between(state, other):
+    turn = other.T_odom_imu[:3, :3] @ state.T_odom_imu[:3, :3].T
+    dp = other.T_odom_imu[:3, 3] - turn @ state.T_odom_imu[:3, 3]
+    dv = other.v_odom - turn @ state.v_odom
+    return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), dp, dv, other.bias - state.bias])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mr_slam_descriptors.geometry import unit
-from mr_slam_descriptors.simulation.recorder import simulated_rig
+from mr_slam_descriptors.simulation.sensing import simulated_rig
 
 
 @pytest.mark.parametrize("equidistant", [False, True])

@@ -3,12 +3,20 @@
 import numpy as np
 import pytest
 
-from programs import CLIPS, assert_clips_make_one_good_map, mr_slam, score, summary
+from programs import (
+    CLIPS,
+    assert_clips_make_one_good_map,
+    mr_slam,
+    odometry_errors_m,
+    score,
+    summary,
+)
 
 
 def test_three_real_robots_build_one_map(clips, blind_clips, tmp_path):
     mr_slam("run", *(blind_clips / name for name in CLIPS), "--out", tmp_path)
     assert_clips_make_one_good_map(tmp_path, clips)
+    assert np.mean(odometry_errors_m(tmp_path, [clips / name for name in CLIPS])) <= 0.095
 
 
 @pytest.mark.parametrize("options", [[], ["--mono"]])

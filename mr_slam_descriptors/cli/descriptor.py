@@ -9,7 +9,7 @@ from mr_slam_descriptors.errors import InputError
 
 
 def train(arguments: Namespace) -> int:
-    if not (find_spec("torch") and find_spec("onnx")):
+    if not all(map(find_spec, ("torch", "onnx", "onnxscript"))):
         raise InputError("training needs PyTorch and ONNX; in the checkout, pip install '.[train]'")
     if arguments.out.exists() and not arguments.overwrite:
         raise InputError(f"{arguments.out}: exists; choose another name, or give --overwrite")

@@ -5,7 +5,7 @@ import numpy as np
 from mr_slam_descriptors.camera import Camera
 from mr_slam_descriptors.compiled import kernel
 from mr_slam_descriptors.geometry import unit
-from mr_slam_descriptors.pyramid import Pyramid, sample_patch
+from mr_slam_descriptors.pyramid import Pyramid, patch_workspace, sample_patch
 
 SIDE = 32
 
@@ -39,6 +39,7 @@ def cut_patches(
 @kernel("f4[:, :, ::1](u1[:, ::1], f8[:, :, ::1], i8)")
 def _cut(image: np.ndarray, warps: np.ndarray, side: int) -> np.ndarray:
     patches = np.empty((len(warps), side * side), np.float32)
+    workspace = patch_workspace(side)
     for i in range(len(warps)):
-        sample_patch(image, warps[i], side, patches[i])
+        sample_patch(image, warps[i], workspace, patches[i])
     return patches.reshape(len(warps), side, side)

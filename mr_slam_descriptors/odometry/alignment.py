@@ -9,12 +9,15 @@ import math
 
 import numpy as np
 
-from mr_slam_descriptors.compiled import cholesky, kernel, part, solve_factored
-from mr_slam_descriptors.pyramid import Pyramid, sample_patch
+from mr_slam_descriptors.compiled import accumulate, cholesky, kernel, part, rescale, solve_factored
+from mr_slam_descriptors.pyramid import Pyramid, patch_workspace, sample_patch
 
-SIDE_PX = 14
+SIDE_PX = 16
 _COARSE_SIDE_PX = 8
 _ITERATIONS = 8
+_MAX_TRAVEL_PX = 3.0
+_MAX_STRETCH = 1.8
+_MARGIN_PX = SIDE_PX / 2
 _SHAPE_DAMPING = 0.05  # an L-shaped corner looks the same at every scale
 
 
@@ -47,12 +50,6 @@ def _product(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @part
-def _add(a: np.ndarray, b: np.ndarray, factor: float) -> None:
-    for i in range(len(a)):
-        a[i] += np.float32(factor) * b[i]
-
-
-@part
 def _centre(a: np.ndarray) -> float:
     """Subtract the mean, and return the length of what is left."""
     total = np.float32(0)
@@ -66,10 +63,12 @@ def _centre(a: np.ndarray) -> float:
 
 @part
 def _learn(
-    image: np.ndarray, warp: np.ndarray, side: int, template: np.ndarray, scratch: np.ndarray
+    image: np.ndarray, warp: np.ndarray, workspace: np.ndarray, template: np.ndarray
 ) -> None:
-    parameters, wide, half = len(template) - 1, side + 2, (side - 1) / 2
-    sample_patch(image, warp, wide, scratch)
+    """`workspace` is for a patch one texel wider all round, which the slopes need."""
+    parameters, wide = len(template) - 1, int(math.sqrt(workspace.shape[1]))
+    side, half, scratch = wide - 2, (wide - 3) / 2, np.empty(wide * wide, np.float32)
+    sample_patch(image, warp, workspace, scratch)
     patch, slopes = template[0], np.empty((parameters, side * side), np.float32)
     for row in range(side):
         for column in range(side):
@@ -80,12 +79,12 @@ def _learn(
             for k in range(2, parameters):
                 slopes[k, i] = slopes[k % 2, i] * ((column if k < 4 else row) - half)
     length = _centre(patch)
-    _add(patch, patch, 1 / length - 1)
+    rescale(patch, 1 / length)
 
     hessian, weights = np.empty((parameters, parameters)), np.empty(parameters)
     for j in range(parameters):
         _centre(slopes[j])
-        _add(slopes[j], patch, -_product(slopes[j], patch))
+        accumulate(slopes[j], patch, -_product(slopes[j], patch))
         for k in range(j + 1):
             hessian[j, k] = _product(slopes[j], slopes[k])
     strength = hessian[0, 0] + hessian[1, 1] + 1.0
@@ -98,22 +97,24 @@ def _learn(
         weights[j] = length
         solve_factored(hessian, weights, parameters)
         for k in range(parameters):
-            _add(template[1 + j], slopes[k], weights[k])
+            accumulate(template[1 + j], slopes[k], weights[k])
 
 
 @part
 def _align(
     image: np.ndarray,
     warp: np.ndarray,
-    side: int,
+    workspace: np.ndarray,
     template: np.ndarray,
     patch: np.ndarray,
     tolerance_px: float,
 ) -> float:
-    """Move `warp` until the image there looks like the template. Returns their correlation."""
-    correlation = 0.0
+    """Move `warp` until the image there looks like the template.
+
+    Returns their correlation, or zero if the warp does not settle.
+    """
     for _ in range(_ITERATIONS):
-        sample_patch(image, warp, side, patch)
+        sample_patch(image, warp, workspace, patch)
         gain = 1 / _centre(patch)
         correlation = gain * _product(template[0], patch)
         dx, dy = gain * _product(template[1], patch), gain * _product(template[2], patch)
@@ -126,8 +127,8 @@ def _align(
             warp[axis, 0], warp[axis, 1] = a - a * xx - b * yx, b - a * xy - b * yy
             warp[axis, 2] -= a * dx + b * dy
         if dx * dx + dy * dy < tolerance_px**2:
-            break
-    return correlation
+            return correlation
+    return 0.0
 
 
 @kernel("void(u1[:, ::1], u1[:, ::1], f8, f8[:, :], f8[:, :])")
@@ -137,13 +138,13 @@ def _shift(
     """Refine `ends` on one pyramid level. A patch that finds no likeness stays where it was."""
     side = _COARSE_SIDE_PX
     template, patch = np.empty((3, side**2), np.float32), np.empty(side**2, np.float32)
-    scratch, warp = np.empty((side + 2) ** 2, np.float32), np.zeros((2, 3))
+    wide, narrow, warp = patch_workspace(side + 2), patch_workspace(side), np.zeros((2, 3))
     warp[0, 0] = warp[1, 1] = 1.0
     for i in range(len(starts)):
         warp[0, 2], warp[1, 2] = scale * starts[i, 0], scale * starts[i, 1]
-        _learn(before, warp, side, template, scratch)
+        _learn(before, warp, wide, template)
         warp[0, 2], warp[1, 2] = scale * ends[i, 0], scale * ends[i, 1]
-        if _align(after, warp, side, template, patch, 0.2) > 0.6:
+        if _align(after, warp, narrow, template, patch, 0.2) > 0.6:
             ends[i, 0], ends[i, 1] = warp[0, 2] / scale, warp[1, 2] / scale
 
 
@@ -152,18 +153,24 @@ def learn_templates(
     image: np.ndarray, warps: np.ndarray, templates: np.ndarray, slots: np.ndarray
 ) -> None:
     """Write the affine template under each warp into its slot of `templates`."""
-    scratch = np.empty((SIDE_PX + 2) ** 2, np.float32)
+    workspace = patch_workspace(SIDE_PX + 2)
     for i in range(len(slots)):
-        _learn(image, warps[i], SIDE_PX, templates[slots[i]], scratch)
+        _learn(image, warps[i], workspace, templates[slots[i]])
 
 
-@kernel("f8[::1](u1[:, ::1], f8[:, :, ::1], f4[:, :, ::1], i8[::1])")
+@kernel("b1[::1](u1[:, ::1], f8[:, :, ::1], f4[:, :, ::1], i8[::1], f8)")
 def align_templates(
-    image: np.ndarray, warps: np.ndarray, templates: np.ndarray, slots: np.ndarray
+    image: np.ndarray, warps: np.ndarray, templates: np.ndarray, slots: np.ndarray, least: float
 ) -> np.ndarray:
-    """Refine each warp in place against its slot's template. Returns the correlations."""
-    correlations, patch = np.empty(len(slots)), np.empty(SIDE_PX**2, np.float32)
+    """Refine each warp in place against its slot's template. Returns which were found nearby."""
+    found, patch = np.empty(len(slots), np.bool_), np.empty(SIDE_PX**2, np.float32)
+    workspace = patch_workspace(SIDE_PX)
     for i in range(len(slots)):
-        template = templates[slots[i]]
-        correlations[i] = _align(image, warps[i], SIDE_PX, template, patch, 0.04)
-    return correlations
+        warp = warps[i]
+        start = warp[0, 2], warp[1, 2]
+        found[i] = _align(image, warp, workspace, templates[slots[i]], patch, 0.05) > least
+        for axis in range(2):
+            found[i] &= abs(warp[axis, 2] - start[axis]) < _MAX_TRAVEL_PX
+            found[i] &= _MARGIN_PX < warp[axis, 2] < image.shape[1 - axis] - 1 - _MARGIN_PX
+            found[i] &= 1 / _MAX_STRETCH < math.hypot(warp[0, axis], warp[1, axis]) < _MAX_STRETCH
+    return found

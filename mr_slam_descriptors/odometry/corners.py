@@ -2,13 +2,12 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from mr_slam_descriptors.compiled import kernel, part
 from mr_slam_descriptors.pyramid import Pyramid
 
-_MIN_RESPONSE = 4e-5  # just above what sensor noise gives on a blank wall
+_MIN_RESPONSE = 40.0  # above what sensor noise gives on a blank wall
 _MARGIN_PX = 6
 _CROWDING = 0.5  # least distance between corners, as a share of that on an even grid
 
@@ -18,12 +17,37 @@ def find_corners(pyramid: Pyramid, taken: np.ndarray, capacity: int) -> np.ndarr
 
     They are found at half resolution, which suits the size of the patches that follow them.
     """
-    response = cv2.cornerMinEigenVal(pyramid[1], blockSize=3)
+    response = _response(pyramid[1])
     peaks = _peaks(response)
     peaks = peaks[np.argsort(-peaks[:, 2])]
     spacing_px = _CROWDING * math.sqrt(response.size / capacity)
     free = np.ones(response.shape, bool)
     return 2 * _spread(peaks, taken / 2, free, spacing_px, capacity - len(taken))
+
+
+@kernel("f4[:, ::1](u1[:, ::1])")
+def _response(image: np.ndarray) -> np.ndarray:
+    """The smaller eigenvalue of the structure tensor over 3x3 pixels, in one pass down the rows."""
+    height, width = image.shape
+    response, f4 = np.zeros((height, width), np.float32), np.float32
+    products = np.zeros((3, 3, width), np.float32)  # xx, xy and yy, of the last three rows
+    sums = np.zeros((3, width), np.float32)
+    for y in range(1, height - 1):
+        above, here, below = image[y - 1], image[y], image[y + 1]
+        xx, xy, yy = products[0, y % 3], products[1, y % 3], products[2, y % 3]
+        for x in range(width - 2):
+            dx, dy = f4(here[x + 2]) - f4(here[x]), f4(below[x + 1]) - f4(above[x + 1])
+            xx[x + 1], xy[x + 1], yy[x + 1] = dx * dx, dx * dy, dy * dy
+        for k in range(3):
+            total, first, second, third = sums[k], products[k, 0], products[k, 1], products[k, 2]
+            for x in range(width):
+                total[x] = first[x] + second[x] + third[x]
+        xx, xy, yy, out = sums[0], sums[1], sums[2], response[y - 1]
+        for x in range(width - 2):
+            a, c = xx[x] + xx[x + 1] + xx[x + 2], yy[x] + yy[x + 1] + yy[x + 2]
+            b = xy[x] + xy[x + 1] + xy[x + 2]
+            out[x + 1] = (a + c - np.sqrt((a - c) * (a - c) + f4(4) * b * b)) / f4(2)
+    return response
 
 
 @part

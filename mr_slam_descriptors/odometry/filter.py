@@ -1,150 +1,226 @@
 """A sliding-window Kalman filter: an MSCKF that also keeps its longest tracks in the state.
 
-The error state is the window's poses (6 each, oldest first), the IMU (15), and the landmarks
-(3 each). Every measurement goes into one set of normal equations, so an update is one solve.
+The error state is the time offset (1), the cameras' calibration (see `lens_error`), the window's
+poses (6 each, oldest first), the IMU (15), and the landmarks (3 each). Every measurement goes
+into one set of normal equations, so an update is one solve.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from mr_slam_descriptors.geometry import skew
-from mr_slam_descriptors.odometry import inertial, reprojection
-from mr_slam_descriptors.odometry.inertial import ImuState
+from mr_slam_descriptors.odometry import inertial, lens_error, reprojection
+from mr_slam_descriptors.odometry.inertial import ImuBuffer, ImuState
 from mr_slam_descriptors.odometry.tracker import View
 from mr_slam_descriptors.odometry.window import LENGTH, Fit, Window
 from mr_slam_descriptors.sensors import Rig
 
-_MAX_LANDMARKS = 40
+_MAX_LANDMARKS = 30
 _MIN_VIEWS = 3
+_TIME_OFFSET_PRIOR_S = 0.01
 _MIN_LANDMARK_VIEWS = 5
 _MAX_LANDMARK_DEPTH_ERROR = 0.2  # relative
 _LANDMARK_PRIOR = np.array([0.05, 0.05, 1.0]) ** 2  # loose: its observations then place it
 _OUTLIER_SIGMAS = 2.0
-_STILL_M_S = 0.005
+_MIN_CROWD = 8  # tracks, for their median to mean something
+_JOLT_SIGMAS = 2.5
+_JOLT = np.repeat([0.01, 0.05, 0.5], 3)  # rad, m and m/s
+_STILL_M = 0.0005
 _STILL_CHI2 = 16.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How the tracks of one update fared."""
+
+    ids: np.ndarray  # (N,)
+    agreed: np.ndarray  # (N,) bool
+    surprised: bool  # most were far from where the IMU said
+    held_still: bool  # standing still was measured too
 
 
 class Filter:
     def __init__(self, rig: Rig, state: ImuState, covariance: np.ndarray) -> None:
-        self.state, self.covariance = state, covariance.copy()
-        self.window = Window(rig.cameras)
-        self.supported_ns = state.stamp_ns  # when the images last held the estimate in place
+        self.state, self.window = state, Window(rig.cameras)
+        self.time_offset_s = 0.0  # add it to a frame's stamp to get the IMU's clock
+        calibration = np.append(_TIME_OFFSET_PRIOR_S, np.tile(lens_error.PRIOR, len(rig.cameras)))
+        self.covariance = block_diag(np.diag(calibration**2), covariance)
         self._noise = rig.imu_noise
+        self._gyro_rad_s = np.zeros(3)
         self._ids = np.zeros(0, np.int64)  # of the landmarks' tracks
         self._anchors = np.zeros(0, np.int64)
         self._points = np.zeros((0, 3))
 
     @property
+    def pose_rows(self) -> slice:
+        start = 1 + self.window.lenses.size
+        return slice(start, start + 6 * len(self.window.views))
+
+    @property
     def imu_rows(self) -> slice:
-        start = 6 * len(self.window.views)
+        start = self.pose_rows.stop
         return slice(start, start + inertial.SIZE)
 
-    def predict(self, samples: np.ndarray, stamp_ns: int) -> None:
+    @property
+    def velocity_covariance(self) -> np.ndarray:
+        return self.covariance[self.imu_rows, self.imu_rows][inertial.VELOCITY, inertial.VELOCITY]
+
+    def predict(self, imu: ImuBuffer, stamp_ns: int) -> None:
+        """Carry the state to `stamp_ns` on the IMU's clock."""
+        stamp_ns = max(stamp_ns, self.state.stamp_ns)
+        samples, rows = imu.between(self.state.stamp_ns, stamp_ns), self.imu_rows
         self.state, transition, gained = inertial.propagate(
             self.state, samples, stamp_ns, self._noise
         )
-        self._transform(self.imu_rows, transition, self.imu_rows)
-        self.covariance[self.imu_rows, self.imu_rows] += gained
+        self._gyro_rad_s = samples[-2:, 1:4].sum(axis=0) / 2 - self.state.bias[:3]
+        self._transform(rows, transition, rows)
+        self.covariance[rows, rows] += gained
 
     def add_view(self, view: View) -> None:
         """Copy the IMU's pose into the window. The oldest view leaves if it is full."""
-        rows, start = np.arange(len(self.covariance)), self.imu_rows.start
-        kept = np.isin(self._ids, view.ids)
+        rows, poses, imu = np.arange(len(self.covariance)), self.pose_rows, self.imu_rows
+        kept = (self._ids[:, None] == view.ids).any(axis=1)
         leaving = len(self.window.views) == LENGTH
         if leaving:
             self._move_anchors()
             self.window.drop_oldest()
-        landmark_rows = rows[start + inertial.SIZE :].reshape(-1, 3)[kept].ravel()
-        order = np.concatenate(
-            [rows[6 * leaving : start + 6], rows[start : start + inertial.SIZE], landmark_rows]
-        )
-        self.covariance = self.covariance.take(order, axis=0).take(order, axis=1)
+        before, after = rows[: poses.start], rows[imu.stop :].reshape(-1, 3)[kept].ravel()
+        staying = rows[poses.start + 6 * leaving : imu.start + 6]
+        order = np.concatenate([before, staying, rows[imu], after])
+        self.covariance = P = self.covariance.take(order, axis=0).take(order, axis=1)
         self._ids, self._points = self._ids[kept], self._points[kept]
         self._anchors = self._anchors[kept] - leaving
         self.window.append(view, self.state.T_odom_imu)
 
-    def update(self, still: bool, everything: bool = False) -> np.ndarray:
-        """Correct the state with the tracks that are due. Returns the ids of outliers."""
+        # The image was taken as much later than the state as the time offset is in error.
+        T, copy = self.state.T_odom_imu, slice(self.pose_rows.stop - 6, self.pose_rows.stop)
+        turning = T[:3, :3] @ self._gyro_rad_s
+        motion = np.append(turning, self.state.v_odom + skew(T[:3, 3]) @ turning)
+        P[copy] += motion[:, None] * P[0]
+        P[:, copy] += P[:, :1] * motion
+
+    def update(self, still_since_ns: int | None, everything: bool = False) -> Verdict:
+        """Correct the state with the tracks that are due or, given `everything`, with all."""
         window = self.window
         held_rows = window.rows(self._ids)
         held = window.fit(window.unused_bearings(held_rows), self._anchors, self._points)
-        held_weights, held_places = self._weigh(held), self._places()
-        rows, fit, weights, places = self._take_tracks(held_rows, everything)
+        jolted = (
+            len(held_rows) >= _MIN_CROWD
+            and _median(held.errors_rad) > _JOLT_SIGMAS * window.noise_rad
+        )
+        if jolted:
+            self._allow_for_jolt()
+        rows, fit, weights = self._take_tracks(held_rows, everything)
+        rows, fit = np.concatenate([held_rows, rows]), held.followed_by(fit)
+        weights = np.concatenate([self._weigh(held), weights])
+        window.first_unused[rows] = len(window.views)
 
-        size = len(self.covariance)
-        information, gradient = np.zeros((size, size)), np.zeros(size)
-        window.add_information(held, held_weights, held_places, information, gradient)
-        window.add_information(fit, weights, places, information, gradient)
-        if still:
-            self._add_stillness(information, gradient)
+        agreed = weights > 0
+        landmark_rows = self._landmark_rows()[agreed[: len(self._ids)]]
+        information, gradient = self._assemble(fit.subset(agreed), weights[agreed], landmark_rows)
+        still = still_since_ns is not None and self._add_stillness(
+            still_since_ns, information, gradient
+        )
         self._solve(information, gradient)
-
-        used, weights = np.concatenate([held_rows, rows]), np.concatenate([held_weights, weights])
-        window.first_unused[used] = len(window.views)
-        if weights.sum() >= 3 or still:
-            self.supported_ns = self.state.stamp_ns
-        return window.ids[used[weights == 0]]
+        surprised = jolted or _median(fit.errors_rad) > _JOLT_SIGMAS * window.noise_rad
+        return Verdict(window.ids[rows], agreed, surprised, still)
 
     def _take_tracks(
         self, held_rows: np.ndarray, everything: bool
-    ) -> tuple[np.ndarray, Fit, np.ndarray, np.ndarray]:
-        """Tracks that have ended, are about to lose a view, or now become landmarks."""
+    ) -> tuple[np.ndarray, Fit, np.ndarray]:
+        """Tracks that now become landmarks, then those that have ended or would lose a view."""
         window = self.window
         unused = window.seen & (np.arange(len(window.views)) >= window.first_unused[:, None])
         unused[held_rows] = False
         views, alive = unused.sum(axis=1), unused[:, -1]
         due = (views >= _MIN_VIEWS) & (~alive | (views == LENGTH) | everything)
         room = _MAX_LANDMARKS - len(self._ids)
-        eligible = alive & (views >= _MIN_LANDMARK_VIEWS)
-        eligible[np.flatnonzero(eligible)[3 * room :]] = False  # the oldest tracks come first
+        eligible = alive & (views >= _MIN_LANDMARK_VIEWS) & (room > 0)
         rows = np.flatnonzero(due | eligible)
 
         fit = window.triangulate(window.unused_bearings(rows))
         weights = self._weigh(fit)
         firm = fit.deviations < _MAX_LANDMARK_DEPTH_ERROR * fit.points[:, 2]
-        promoted = np.flatnonzero(eligible[rows] & firm & (weights > 0))[:room]
+        promoted = np.flatnonzero(eligible[rows] & firm & (weights > 0))
+        promoted = promoted[np.argsort(fit.errors_rad[promoted])][:room]
         self._add_landmarks(window.ids[rows[promoted]], fit.anchors[promoted], fit.points[promoted])
-        places = np.full(len(rows), -1)
-        places[promoted] = self._places()[len(held_rows) :]
-        taken = due[rows] | (places >= 0)
-        return rows[taken], fit.subset(taken), weights[taken], places[taken]
+        due[rows[promoted]] = False
+        taken = np.concatenate([promoted, np.flatnonzero(due[rows])])
+        return rows[taken], fit.subset(taken), weights[taken]
+
+    def _assemble(
+        self, fit: Fit, weights: np.ndarray, landmark_rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Normal equations over the whole state. The first tracks are those of the landmarks."""
+        shared, couplings, own = self.window.normal_equations(fit, weights, len(landmark_rows))
+        size, seen = len(self.covariance), slice(1, self.pose_rows.stop)
+        information, gradient = np.zeros((size, size)), np.zeros(size)
+        information[seen, seen], gradient[seen] = shared[:-1, :-1], shared[:-1, -1]
+        information[landmark_rows, seen] = couplings[:, :, :-1]
+        information[seen, seen.stop :] = information[seen.stop :, seen].T
+        information[landmark_rows[:, :, None], landmark_rows[:, None, :]] = own
+        gradient[landmark_rows] = couplings[:, :, -1]
+        return information, gradient
 
     def _weigh(self, fit: Fit) -> np.ndarray:
         """Cauchy weights, and zero for outliers.
 
         The scale follows the median, so a poor prediction cannot lock out every track.
         """
-        errors = np.nan_to_num(fit.errors_rad, nan=np.inf)
-        typical = np.sort(errors)[len(errors) // 2] if len(errors) >= 8 else 0.0
-        scale = np.clip(1.5 * typical, self.window.noise_rad, 6 * self.window.noise_rad)
+        errors, noise_rad = fit.errors_rad, self.window.noise_rad
+        typical = _median(errors) if len(errors) >= _MIN_CROWD else 0.0
+        scale = min(6 * noise_rad, max(noise_rad, 1.5 * typical))
         in_front = fit.points[:, 2] > -3 * fit.deviations
         inlier = in_front & (errors < _OUTLIER_SIGMAS * scale)
         return np.where(inlier, 1 / (1 + (errors / scale) ** 2), 0.0)
 
-    def _add_stillness(self, information: np.ndarray, gradient: np.ndarray) -> None:
-        """Measure zero velocity, unless the filter knows better: a far scene looks still too."""
-        rows = self.imu_rows.start + np.arange(inertial.SIZE)[inertial.VELOCITY]
-        v = self.state.v_odom
-        spread = self.covariance[np.ix_(rows, rows)] + (4 * _STILL_M_S) ** 2 * np.eye(3)
-        if v @ np.linalg.solve(spread, v) < _STILL_CHI2:
-            information[rows, rows] += _STILL_M_S**-2
-            gradient[rows] -= v * _STILL_M_S**-2
+    def _allow_for_jolt(self) -> None:
+        """Doubt the IMU's last step, as the landmarks do: a knock can exceed its range or rate."""
+        change = np.eye(9)
+        change[3:, :3] = np.vstack([skew(self.state.T_odom_imu[:3, 3]), skew(self.state.v_odom)])
+        spread = np.vstack([change[:6], change]) * _JOLT  # over the newest pose and the IMU
+        rows = slice(self.imu_rows.start - 6, self.imu_rows.start + 9)
+        self.covariance[rows, rows] += spread @ spread.T
+
+    def _add_stillness(self, since_ns: int, information: np.ndarray, gradient: np.ndarray) -> bool:
+        """Measure that one step was zero, unless the filter knows better, as with a far scene.
+
+        The step is the middle one of the still span, whose ends may hide a gentle start or stop.
+        """
+        views = self.window.views
+        span = [index for index, view in enumerate(views) if view.stamp_ns >= since_ns]
+        if len(span) < 2:
+            return False
+        second = span[len(span) // 2]
+        before, after = self.window.T_odom_imu[second - 1 : second + 1, :3, 3]
+        H = np.hstack([skew(before), -np.eye(3), -skew(after), np.eye(3)])
+        start = self.pose_rows.start + 6 * (second - 1)
+        rows, miss = slice(start, start + 12), before - after
+        spread = H @ self.covariance[rows, rows] @ H.T + (4 * _STILL_M) ** 2 * np.eye(3)
+        if miss @ np.linalg.solve(spread, miss) > _STILL_CHI2:
+            return False
+        information[rows, rows] += H.T @ H / _STILL_M**2
+        gradient[rows] += H.T @ miss / _STILL_M**2
+        return True
 
     def _solve(self, information: np.ndarray, gradient: np.ndarray) -> None:
         """P = (P^-1 + information)^-1, in a form that allows the singular P that copies make."""
-        P, imu = self.covariance, self.imu_rows
+        P, poses, imu = self.covariance, self.pose_rows, self.imu_rows
         system = P @ information
         system.flat[:: len(P) + 1] += 1
         P = np.linalg.solve(system, P)
         self.covariance = (P + P.T) / 2
         error = self.covariance @ gradient
-        inertial.correct_poses(self.window.T_odom_imu, error[: imu.start].reshape(-1, 6))
+        self.time_offset_s += error[0]
+        self.window.lenses += error[1 : poses.start].reshape(self.window.lenses.shape)
+        inertial.correct_poses(self.window.T_odom_imu, error[poses].reshape(-1, 6))
         self.state = self.state.corrected(error[imu])
         self._points += error[imu.stop :].reshape(-1, 3)
 
-    def _places(self) -> np.ndarray:
-        return self.imu_rows.stop + 3 * np.arange(len(self._ids))
+    def _landmark_rows(self) -> np.ndarray:
+        return np.arange(self.imu_rows.stop, len(self.covariance)).reshape(-1, 3)
 
     def _add_landmarks(self, ids: np.ndarray, anchors: np.ndarray, points: np.ndarray) -> None:
         size = len(self.covariance)
@@ -163,11 +239,11 @@ class Filter:
         cameras, points = self.window.T_odom_cam, self._points[moving]
         jacobians = reprojection.move_anchor(cameras[0, 0], cameras[newest, 0], points)
         self._points[moving], self._anchors[moving] = points, newest
-        rows = self._places()[moving, None] + np.arange(3)
+        rows = self._landmark_rows()[moving]
         change = np.zeros((len(moving), 3, len(self.covariance)))
         np.put_along_axis(change, rows[:, None, :], jacobians[:, :, :3], axis=2)
-        change[:, :, :6] = jacobians[:, :, 3:]
-        change[:, :, 6 * newest : 6 * newest + 6] = -jacobians[:, :, 3:]
+        by_poses = change[:, :, self.pose_rows]
+        by_poses[:, :, :6], by_poses[:, :, -6:] = jacobians[:, :, 3:], -jacobians[:, :, 3:]
         self._transform(rows.ravel(), change.reshape(rows.size, -1), slice(None))
 
     def _transform(self, rows: slice | np.ndarray, change: np.ndarray, sources: slice) -> None:
@@ -184,7 +260,7 @@ class Filter:
         """
         shift, imu = self.state.T_odom_imu[:3, 3].copy(), self.imu_rows
         change = np.eye(imu.stop)
-        poses = range(0, imu.start + 1, 6)
+        poses = range(self.pose_rows.start, imu.start + 1, 6)
         for start in poses:
             change[start + 3 : start + 6, start : start + 3] = -skew(shift)
         gauge = change[imu.start + 2 : imu.start + 6].copy()  # the IMU's yaw and position
@@ -196,3 +272,8 @@ class Filter:
         self.state = replace(self.state, T_odom_imu=T_odom_imu)
         self.window.T_odom_imu[:, :3, 3] -= shift
         return shift
+
+
+def _median(values: np.ndarray) -> float:
+    """NaN counts as large. Far quicker than numpy's, on arrays this small."""
+    return float(np.sort(values)[len(values) // 2]) if len(values) else 0.0

@@ -6,7 +6,8 @@ linearised, so it needs no first estimates.
 """
 
 from bisect import bisect_left, bisect_right
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,8 +25,8 @@ from mr_slam_descriptors.compiled import (
 from mr_slam_descriptors.geometry import GRAVITY_M_S2
 from mr_slam_descriptors.sensors import ImuNoise, ImuSample
 
-THETA, POSITION, VELOCITY, GYRO_BIAS, ACCEL_BIAS = (slice(i, i + 3) for i in range(0, 15, 3))
-SIZE = 15
+SIZE = 15  # rotation, position, velocity, gyroscope bias, accelerometer bias
+VELOCITY = slice(6, 9)
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,18 @@ class ImuBuffer:
     def reaches(self, stamp_ns: int) -> bool:
         return bool(self._stamps_ns) and self._stamps_ns[-1] >= stamp_ns
 
+    def longest_gap_ns(self, start_ns: int, end_ns: int) -> int:
+        return max(b - a for a, b in pairwise(self._stamps_ns[self._span(start_ns, end_ns)]))
+
     def between(self, start_ns: int, end_ns: int) -> np.ndarray:
         """Rows of seconds since the start, gyro and accel, from just before it to just after."""
-        span = slice(
-            bisect_right(self._stamps_ns, start_ns) - 1, bisect_left(self._stamps_ns, end_ns) + 1
-        )
-        seconds = [(stamp_ns - start_ns) * 1e-9 for stamp_ns in self._stamps_ns[span]]
-        return np.column_stack([seconds, self._values[span]])
+        span = self._span(start_ns, end_ns)
+        samples = zip(self._stamps_ns[span], self._values[span], strict=True)
+        return np.array([((stamp_ns - start_ns) * 1e-9, *values) for stamp_ns, values in samples])
+
+    def _span(self, start_ns: int, end_ns: int) -> slice:
+        first = max(bisect_right(self._stamps_ns, start_ns) - 1, 0)
+        return slice(first, max(bisect_left(self._stamps_ns, end_ns), first + 1) + 1)
 
 
 def propagate(
@@ -78,7 +84,7 @@ def propagate(
     """The state at `end_ns`, the transition matrix of its error, and the covariance gained."""
     T, v, transition = state.T_odom_imu.copy(), state.v_odom.copy(), np.eye(SIZE)
     duration_s = (end_ns - state.stamp_ns) * 1e-9
-    variances = np.repeat(np.square(astuple(noise)), 3)
+    variances = np.square(list(vars(noise).values()))
     gained = _integrate(T, v, state.bias, samples, duration_s, variances, transition)
     return ImuState(end_ns, T, v, state.bias), transition, gained
 
@@ -108,6 +114,8 @@ def _integrate(
         step[i, i] = 1.0
     for k in range(len(samples) - 1):
         start, end = max(samples[k, 0], 0.0), min(samples[k + 1, 0], duration_s)
+        if end <= start:
+            continue
         dt, share = end - start, (start + end) / 2 - samples[k, 0]
         share /= samples[k + 1, 0] - samples[k, 0]
         for i in range(6):
@@ -135,10 +143,10 @@ def _integrate(
         np.dot(step, transition.copy(), transition)
         gained = np.dot(np.dot(step, gained), step.T)
         for source in range(6):  # white noise enters as an error in the bias does
-            gained[9 + source, 9 + source] += variances[6 + source] * dt
+            gained[9 + source, 9 + source] += variances[2 + source // 3] * dt
             for i in range(9):
                 for j in range(9):
                     gained[i, j] += (
-                        step[i, 9 + source] * step[j, 9 + source] * variances[source] / dt
+                        step[i, 9 + source] * step[j, 9 + source] * variances[source // 3] / dt
                     )
     return gained

@@ -58,7 +58,7 @@ class Initialiser:
         bias = np.concatenate([samples[:, 1:4].mean(axis=0), np.zeros(3)])
         state = _levelled(views[0].stamp_ns, samples[:, 4:].mean(axis=0), bias)
         started = self._replay(state, _AT_REST, views[-LENGTH:])
-        started.update(still=True, everything=True)
+        started.update(views[0].stamp_ns, everything=True)
         return started
 
     def _start_in_flight(self, views: list[View]) -> Filter | None:
@@ -74,21 +74,9 @@ class Initialiser:
             state = self._improve(state, legs, window, bearings, pull)
 
         started = self._replay(state, _IN_FLIGHT, views)
-        started.update(still=False, everything=True)
+        started.update(None, everything=True)
         fit = started.window.triangulate(bearings)
         sound = (fit.errors_rad < window.noise_rad) & (fit.points[:, 2] > 0)
-        import os
-
-        if os.environ.get("DBG"):
-            print(
-                (views[-1].stamp_ns - views[0].stamp_ns) * 1e-9,
-                sound.mean(),
-                np.median(fit.errors_rad) * 458,
-                np.median(fit.points[:, 2]),
-                _scale_error(started),
-                state.bias[:3],
-                started.state.v_odom,
-            )
         return started if sound.mean() > 0.7 and _scale_error(started) < _MAX_SCALE_ERROR else None
 
     def _improve(
@@ -111,25 +99,21 @@ class Initialiser:
         poses_by_state = np.array(transitions)[:, :6, _SOUGHT].reshape(-1, len(_SOUGHT))
 
         fit = window.triangulate(bearings, pull=pull)
-        errors = np.nan_to_num(fit.errors_rad, nan=np.inf)
-        scale = min(max(np.median(errors), window.noise_rad / 2), 1.0)
-        weights = 1 / (1 + (errors / scale) ** 2)
-        size = len(poses_by_state)
-        information, gradient = np.zeros((size, size)), np.zeros(size)
-        window.add_information(fit, weights, np.full(len(weights), -1), information, gradient, pull)
-        system = poses_by_state.T @ information @ poses_by_state + np.diag(
-            _IN_FLIGHT[_SOUGHT] ** -2
+        fit = fit.subset(np.isfinite(fit.errors_rad + fit.deviations))
+        scale = max(np.median(fit.errors_rad), window.noise_rad / 2)
+        equations, _, _ = window.normal_equations(
+            fit, 1 / (1 + (fit.errors_rad / scale) ** 2), 0, pull
         )
+        of_poses = poses_by_state.T @ equations[window.lenses.size : -1, window.lenses.size :]
+        system = of_poses[:, :-1] @ poses_by_state + np.diag(_IN_FLIGHT[_SOUGHT] ** -2)
         error = np.zeros(inertial.SIZE)
-        error[_SOUGHT] = np.linalg.solve(system, poses_by_state.T @ gradient)
+        error[_SOUGHT] = np.linalg.solve(system, of_poses[:, -1])
         return state.corrected(error)
 
     def _replay(self, state: ImuState, deviations: np.ndarray, views: list[View]) -> Filter:
         started = Filter(self._rig, state, np.diag(deviations**2))
         for view in views:
-            if view.stamp_ns > state.stamp_ns:
-                samples = self._imu.between(started.state.stamp_ns, view.stamp_ns)
-                started.predict(samples, view.stamp_ns)
+            started.predict(self._imu, view.stamp_ns)
             started.add_view(view)
         return started
 
@@ -143,4 +127,4 @@ def _scale_error(started: Filter) -> float:
     """The deviation of the path's size, as a share of it. The path starts at the origin."""
     positions = started.window.T_odom_imu[:, :3, 3]
     slope = np.hstack([np.zeros_like(positions), positions]).ravel() / np.square(positions).sum()
-    return float(np.sqrt(slope @ started.covariance[: len(slope), : len(slope)] @ slope))
+    return float(np.sqrt(slope @ started.covariance[started.pose_rows, started.pose_rows] @ slope))

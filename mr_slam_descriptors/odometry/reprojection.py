@@ -5,7 +5,8 @@ residual is the angle from the predicted ray to the observed one, along two perp
 which serves every lens.
 
 Shapes: `cameras` (poses, cameras, 4, 4) holds T_odom_cam, `bearings` is (tracks, poses, cameras,
-3) with NaN where unobserved, `anchors` (tracks,) indexes poses, and `points` is (tracks, 3).
+3) with NaN where unobserved, `anchors` (tracks,) indexes poses, `points` is (tracks, 3), and
+`lenses` is (cameras, terms), as in `lens_error`.
 """
 
 import math
@@ -14,6 +15,7 @@ import numpy as np
 
 from mr_slam_descriptors.compiled import (
     Vector,
+    accumulate,
     cholesky,
     column,
     cross,
@@ -22,6 +24,7 @@ from mr_slam_descriptors.compiled import (
     norm,
     part,
     plus,
+    rescale,
     rotate,
     scaled,
     solve_factored,
@@ -29,11 +32,14 @@ from mr_slam_descriptors.compiled import (
     unrotate,
     vector,
 )
+from mr_slam_descriptors.odometry import lens_error
 
 TYPICAL_INVERSE_DEPTH = 0.25  # 1/m; it holds a landmark only where there is no parallax
 
 # Columns of a row of `_linearise`. The observing pose's Jacobian is minus the anchor's.
-_RESIDUAL, _BY_POINT, _BY_ANCHOR, _POSE, _COLUMNS = 0, 1, 4, 10, 11
+_RESIDUAL, _BY_POINT, _BY_ANCHOR, _POSE, _CAMERA, _BY_LENS = 0, 1, 4, 10, 11, 12
+_COLUMNS = _BY_LENS + lens_error.SIZE
+_TRACKS = "f8[:, :, :, ::1], f8[:, ::1], f8[:, :, :, ::1], i8[::1], f8[:, ::1], f8"
 
 
 @part
@@ -56,6 +62,7 @@ def _chain(
 @part
 def _linearise(
     cameras: np.ndarray,
+    lenses: np.ndarray,
     bearings: np.ndarray,
     anchor_index: int,
     point: np.ndarray,
@@ -69,15 +76,18 @@ def _linearise(
             if math.isnan(bearings[pose, camera, 0]):
                 continue
             T = cameras[pose, camera]
-            ray = plus(w, column(T, 3), -rho)
+            ray = unrotate(T, plus(w, column(T, 3), -rho))
             nearness = 1 / norm(ray)
-            across = cross(column(T, 1), ray)
-            across = scaled(across, 1 / norm(across))
-            seen = rotate(T, vector(bearings[pose, camera]))
+            ray = scaled(ray, nearness)
+            across = scaled((ray[2], 0.0, -ray[0]), 1 / math.sqrt(1 - ray[1] ** 2))
+            seen = lens_error.corrected(vector(bearings[pose, camera]), lenses[camera])
             baseline = plus(column(anchor, 3), column(T, 3), -1.0)
-            for axis in (across, scaled(cross(ray, across), nearness)):
-                rows[count, _RESIDUAL], rows[count, _POSE] = dot(axis, seen), pose
-                _chain(rows[count], scaled(axis, nearness), w, anchor, baseline, rho)
+            for axis in (across, cross(ray, across)):
+                row = rows[count]
+                row[_RESIDUAL], row[_POSE], row[_CAMERA] = dot(axis, seen), pose, camera
+                _chain(row, scaled(rotate(T, axis), nearness), w, anchor, baseline, rho)
+                # At the predicted ray: at the observed one, noise would bias the zoom.
+                lens_error.write_slopes(ray, scaled(axis, -1.0), row[_BY_LENS:])
                 count += 1
     return count
 
@@ -99,9 +109,10 @@ def _point_system(
     return squares
 
 
-@kernel("UniTuple(f8[::1], 2)(f8[:, :, :, ::1], f8[:, :, :, ::1], i8[::1], f8[:, ::1], f8, i8)")
+@kernel(f"UniTuple(f8[::1], 2)({_TRACKS}, i8)")
 def fit_points(
     cameras: np.ndarray,
+    lenses: np.ndarray,
     bearings: np.ndarray,
     anchors: np.ndarray,
     points: np.ndarray,
@@ -118,7 +129,7 @@ def fit_points(
     for track in range(len(points)):
         point = points[track]
         for step in range(steps + 1):
-            count = _linearise(cameras, bearings[track], anchors[track], point, rows)
+            count = _linearise(cameras, lenses, bearings[track], anchors[track], point, rows)
             squares = _point_system(rows, count, point[2], pull, H, g)
             cholesky(H, 3)
             errors_rad[track], deviations[track] = math.sqrt(squares / count), 1 / H[2, 2]
@@ -128,66 +139,55 @@ def fit_points(
     return errors_rad, deviations
 
 
-@kernel(
-    "void(f8[:, :, :, ::1], f8[:, :, :, ::1], i8[::1], f8[:, ::1], f8, f8[::1], i8[::1], "
-    "f8[:, ::1], f8[::1])"
-)
-def add_information(
+@kernel(f"Tuple((f8[:, ::1], f8[:, :, ::1], f8[:, :, ::1]))({_TRACKS}, f8[::1])")
+def stack_rows(
     cameras: np.ndarray,
+    lenses: np.ndarray,
     bearings: np.ndarray,
     anchors: np.ndarray,
     points: np.ndarray,
     pull: float,
     weights: np.ndarray,
-    places: np.ndarray,
-    information: np.ndarray,
-    gradient: np.ndarray,
-) -> None:
-    """Add the tracks' normal equations to a system whose first unknowns are the poses' errors.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The weighted least-squares problem of the tracks, with each landmark's part rotated out.
 
-    A landmark whose place is negative is eliminated by its Schur complement, as in the MSCKF.
-    Any other is the three unknowns that start at its place.
+    Columns are the lenses' terms, the poses' errors, and last the residual. Returns the rows J,
+    and for each track the upper triangle U (3, 3) and the coupling W (3, columns), such that the
+    normal equations are J'J, U'W and U'U. So J'J - W'W eliminates a landmark, as the MSCKF does.
     """
-    size = 6 * len(cameras)
+    first_pose = lenses.size
+    columns = first_pose + 6 * len(cameras) + 1
+    observations = 0
+    for value in bearings.ravel()[::3]:
+        observations += not math.isnan(value)
+    J, U = np.zeros((2 * observations, columns)), np.zeros((len(points), 3, 3))
+    W, top = np.zeros((len(points), 3, columns)), 0
     rows = np.empty((2 * cameras.shape[0] * cameras.shape[1], _COLUMNS))
-    H, g, coupling, solved = np.empty((3, 3)), np.empty(3), np.empty((3, size)), np.empty(3)
+    H, g = np.empty((3, 3)), np.empty(3)
     for track in range(len(points)):
-        weight, place, anchor = weights[track], places[track], anchors[track]
-        count = _linearise(cameras, bearings[track], anchor, points[track], rows)
-        _point_system(rows, count, points[track, 2], pull if place < 0 else 0.0, H, g)
-        coupling[:] = 0.0
-        for k in range(count):
-            row, a, b = rows[k], 6 * anchor, 6 * int(rows[k, _POSE])
-            for i in range(6 if a != b else 0):
-                slope = weight * row[_BY_ANCHOR + i]
-                gradient[a + i] += slope * row[_RESIDUAL]
-                gradient[b + i] -= slope * row[_RESIDUAL]
-                for j in range(3):
-                    coupling[j, a + i] += slope * row[_BY_POINT + j]
-                    coupling[j, b + i] -= slope * row[_BY_POINT + j]
-                for j in range(6):
-                    product = slope * row[_BY_ANCHOR + j]
-                    information[a + i, a + j] += product
-                    information[b + i, b + j] += product
-                    information[a + i, b + j] -= product
-                    information[b + i, a + j] -= product
-        if place >= 0:
-            for j in range(3):
-                gradient[place + j] += weight * g[j]
-                for i in range(3):
-                    information[place + i, place + j] += weight * H[max(i, j), min(i, j)]
-                for i in range(size):
-                    information[place + j, i] += coupling[j, i]
-                    information[i, place + j] += coupling[j, i]
-            continue
+        count = _linearise(cameras, lenses, bearings[track], anchors[track], points[track], rows)
+        _point_system(rows, count, points[track, 2], pull, H, g)
         cholesky(H, 3)
-        for i in range(size):
-            store(solved, column(coupling, i))
-            solve_factored(H, solved, 3)
-            gradient[i] -= dot(vector(solved), vector(g))
-            factors = scaled(vector(solved), 1 / weight)
-            for j in range(size):
-                information[i, j] -= dot(factors, column(coupling, j))
+        gain, coupling = math.sqrt(weights[track]), W[track]
+        for k in range(count):
+            row, spread = rows[k], J[top + k]
+            for i in range(lens_error.SIZE):
+                spread[lens_error.SIZE * int(row[_CAMERA]) + i] = gain * row[_BY_LENS + i]
+            for i in range(6):
+                spread[first_pose + 6 * anchors[track] + i] += gain * row[_BY_ANCHOR + i]
+                spread[first_pose + 6 * int(row[_POSE]) + i] -= gain * row[_BY_ANCHOR + i]
+            spread[-1] = gain * row[_RESIDUAL]
+            for i in range(3):
+                accumulate(coupling[i], spread, row[_BY_POINT + i])
+        top += count
+        for i in range(3):  # forward substitution
+            coupling[i, -1] = gain * g[i]
+            for j in range(i):
+                accumulate(coupling[i], coupling[j], -H[i, j])
+            rescale(coupling[i], 1 / H[i, i])
+            for j in range(i, 3):
+                U[track, i, j] = gain * H[j, i]
+    return J, U, W
 
 
 @kernel("f8[:, :, ::1](f8[:, ::1], f8[:, ::1], f8[:, ::1])")

@@ -4,14 +4,14 @@ import numpy as np
 
 from mr_slam_descriptors.odometry.tracker import View
 
-_SPAN_NS = 280_000_000
-_MAX_MOTION_PX = 0.4
+_SPAN_NS = 580_000_000
+_MAX_MOTION_PX = 0.5
 _MIN_TRACKS = 10
 
 
 class StillnessDetector:
-    def __init__(self, focal_px: float) -> None:
-        self._max_motion_rad = _MAX_MOTION_PX / focal_px
+    def __init__(self, pixel_rad: float) -> None:
+        self._max_motion_rad = _MAX_MOTION_PX * pixel_rad
         self._views: list[View] = []
 
     def still_since_ns(self, view: View) -> int | None:

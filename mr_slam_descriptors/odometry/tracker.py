@@ -16,8 +16,6 @@ from mr_slam_descriptors.pyramid import Pyramid, build_pyramid
 from mr_slam_descriptors.sensors import Frame
 
 _MIN_CORRELATION = 0.85
-_MAX_STRETCH = 1.8
-_MAX_DISAGREEMENT_PX = 3.0  # between the coarse flow and the birth patch
 _MAX_EPIPOLAR_PX = 1.5
 _REFILL_BELOW = 0.9  # of the capacity
 
@@ -81,22 +79,22 @@ class Tracker:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each track's warp and bearing in another image. The bearing is NaN if it is lost."""
         warps, slots = self._tracks["warp"].copy(), self._tracks["slot"].copy()
-        guesses = np.nan_to_num(camera.pixels(expected), nan=-1.0)
-        warps[:, :, 2] = rough = alignment.coarse_flow(
-            self._pyramid, pyramid, warps[:, :, 2], guesses
+        warps[:, :, 2] = guesses = camera.pixels(expected)
+        found = alignment.align_templates(
+            pyramid[0], warps, self._templates, slots, _MIN_CORRELATION
         )
-        correlations = alignment.align_templates(pyramid[0], warps, self._templates, slots)
-        pixels, margin = warps[:, :, 2], alignment.SIDE_PX / 2
-        stretch = np.hypot(warps[:, 0, :2], warps[:, 1, :2])
-        sound = (
-            (np.abs(pixels - rough) < _MAX_DISAGREEMENT_PX)
-            & (pixels > margin)
-            & (pixels < np.subtract(camera.size, 1 + margin))
-            & (stretch < _MAX_STRETCH)
-            & (stretch > 1 / _MAX_STRETCH)
+        # Most tracks are where they were expected. Only the rest need the pyramid.
+        astray = np.flatnonzero(~found)
+        again = self._tracks["warp"][astray]
+        again[:, :, 2] = alignment.coarse_flow(
+            self._pyramid, pyramid, again[:, :, 2], guesses[astray]
         )
-        bearings = camera.bearings(pixels)
-        bearings[~(sound[:, 0] & sound[:, 1] & (correlations > _MIN_CORRELATION))] = np.nan
+        found[astray] = alignment.align_templates(
+            pyramid[0], again, self._templates, slots[astray], _MIN_CORRELATION
+        )
+        warps[astray] = again
+        bearings = camera.bearings(warps[:, :, 2])
+        bearings[~found] = np.nan
         return warps, bearings
 
     def _match_stereo(self, image: np.ndarray) -> np.ndarray:
@@ -106,7 +104,7 @@ class Tracker:
         expected = at_infinity + self._tracks["disparity"]
         _, bearings = self._search(second, build_pyramid(image), expected)
         normals = unit(np.cross(T_second_first[:3, 3], at_infinity))
-        off_plane_px = np.abs((normals * bearings).sum(axis=1)) * second.focal_px
+        off_plane_px = np.abs((normals * bearings).sum(axis=1)) / second.pixel_rad
         found = off_plane_px < _MAX_EPIPOLAR_PX
         bearings[~found] = np.nan
         self._tracks["disparity"][found] = (bearings - at_infinity)[found]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mr_slam_descriptors.camera import Camera
-from mr_slam_descriptors.odometry import reprojection
+from mr_slam_descriptors.odometry import lens_error, reprojection
 from mr_slam_descriptors.odometry.tracker import View
 
 LENGTH = 12
@@ -26,10 +26,16 @@ class Fit:
     def subset(self, chosen: np.ndarray) -> "Fit":
         return Fit(*(values[chosen] for values in vars(self).values()))
 
+    def followed_by(self, other: "Fit") -> "Fit":
+        return Fit(
+            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
 
 class Window:
     def __init__(self, cameras: tuple[Camera, ...]) -> None:
-        self.noise_rad = NOISE_PX / cameras[0].focal_px
+        self.noise_rad = NOISE_PX * cameras[0].pixel_rad
+        self.lenses = np.zeros((len(cameras), lens_error.SIZE))
         self.views: list[View] = []
         self.T_odom_imu = np.zeros((0, 4, 4))  # per view
         self.ids = np.zeros(0, np.int64)  # of the tracks in any view, rising
@@ -94,29 +100,26 @@ class Window:
         steps: int = 0,
     ) -> Fit:
         errors_rad, deviations = reprojection.fit_points(
-            self.T_odom_cam, bearings, anchors, points, pull, steps
+            self.T_odom_cam, self.lenses, bearings, anchors, points, pull, steps
         )
         return Fit(bearings, anchors, points, errors_rad, deviations * self.noise_rad)
 
-    def add_information(
-        self,
-        fit: Fit,
-        weights: np.ndarray,
-        places: np.ndarray,
-        information: np.ndarray,
-        gradient: np.ndarray,
-        pull: float = FREE_DEPTH,
-    ) -> None:
-        """Add the normal equations of the tracks whose weight is positive."""
-        used = weights > 0
-        reprojection.add_information(
+    def normal_equations(
+        self, fit: Fit, weights: np.ndarray, kept: int = 0, pull: float = FREE_DEPTH
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the tracks, with all landmarks but the first `kept` eliminated.
+
+        Returns the square block of the lenses' terms, the poses' errors and last the residual;
+        and for the kept landmarks, their rows of that (kept, 3, columns) and own blocks.
+        """
+        J, U, W = reprojection.stack_rows(
             self.T_odom_cam,
-            fit.bearings[used],
-            fit.anchors[used],
-            fit.points[used],
+            self.lenses,
+            fit.bearings,
+            fit.anchors,
+            fit.points,
             pull,
-            weights[used] / self.noise_rad**2,
-            places[used],
-            information,
-            gradient,
+            weights / self.noise_rad**2,
         )
+        eliminated, L = W[kept:].reshape(-1, J.shape[1]), U[:kept].swapaxes(1, 2)
+        return J.T @ J - eliminated.T @ eliminated, L @ W[:kept], L @ U[:kept]

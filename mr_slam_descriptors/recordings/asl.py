@@ -1,11 +1,9 @@
 """The ASL folder layout, in which EuRoC is published."""
 
 import csv
-import heapq
 import math
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
-from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,7 +13,7 @@ from PIL import Image
 from mr_slam_descriptors.errors import InputError, blaming
 from mr_slam_descriptors.geometry import Trajectory, from_row
 from mr_slam_descriptors.recordings.calibration import CAMERAS, Calibration, asl_root
-from mr_slam_descriptors.sensors import Frame, ImuSample
+from mr_slam_descriptors.sensors import Frame, ImuSample, in_order
 
 TRUTH_TABLE = "state_groundtruth_estimate0/data.csv"
 
@@ -38,7 +36,7 @@ class AslFolder:
 
     def read(self) -> Iterator[ImuSample | Frame]:
         samples = (ImuSample(stamp, row[:3], row[3:]) for stamp, row in self._imu.items())
-        return heapq.merge(samples, map(self._frame, self._files[0]), key=attrgetter("stamp_ns"))
+        return in_order(samples, map(self._frame, self._files[0]))
 
     def _frame(self, stamp_ns: int) -> Frame:
         cameras = (camera for camera, files in enumerate(self._files) if stamp_ns in files)

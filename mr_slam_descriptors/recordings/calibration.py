@@ -22,7 +22,8 @@ _MIN_BASELINE_M = 0.005
 class Calibration:
     path: Path
     rig: Rig
-    image_topics: tuple[str, ...]  # per camera
+    sources: tuple[str, ...]  # per camera: where its calibration is written
+    image_topics: tuple[str, ...]
     imu_topic: str
 
     def first_cameras(self, count: int) -> "Calibration":
@@ -32,8 +33,8 @@ class Calibration:
     def check_size(self, camera: int, size: tuple[int, int], source: Path | str) -> None:
         if size != (expected := self.rig.cameras[camera].size):
             raise InputError(
-                f"{source}: the image is {size[0]}x{size[1]}, but the calibration of cam{camera} "
-                f"in {self.path} is for {expected[0]}x{expected[1]}"
+                f"{source}: the image is {size[0]}x{size[1]}, but the calibration in "
+                f"{self.sources[camera]} is for {expected[0]}x{expected[1]}"
             )
 
 
@@ -62,6 +63,7 @@ def read_calibration(path: Path, mono: bool = False) -> Calibration:
     return Calibration(
         path,
         Rig(cameras, _imu_noise(imu), round(shift_s * 1e9)),
+        tuple(view.source for view in views),
         tuple(str(v.entries.get("rostopic", f"/cam{i}/image_raw")) for i, v in enumerate(views)),
         str(imu.entries.get("rostopic", "/imu0")),
     )

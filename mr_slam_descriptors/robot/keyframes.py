@@ -6,6 +6,7 @@ from mr_slam_descriptors.camera import Camera
 from mr_slam_descriptors.descriptors.patches import cut_patches, patch_sides_m
 from mr_slam_descriptors.descriptors.student import Student
 from mr_slam_descriptors.geometry import angle_rad, inverse
+from mr_slam_descriptors.odometry.lens_error import correct_bearings
 from mr_slam_descriptors.odometry.window import LENGTH, Window
 from mr_slam_descriptors.protocol.records import Keyframe
 
@@ -27,7 +28,7 @@ class KeyframeMaker:
         self._last: Keyframe | None = None
         self._sides_m: dict[int, float] = {}  # by track: the size at which it was described
 
-    def take(self, T_odom_window: np.ndarray, final: bool = False) -> list[Keyframe]:
+    def take(self, T_odom_window: np.ndarray, final: bool) -> list[Keyframe]:
         """The keyframes that are due. With `final`, up to and including the newest view."""
         keyframes, views = [], self.window.views
         for index in range(len(views) if final else len(views) - _LAG):
@@ -53,7 +54,8 @@ class KeyframeMaker:
         fit = window.triangulate(window.bearings[window.rows(view.ids)], anchor=index)
         firm = fit.deviations < _MAX_RANGE_ERROR * fit.points[:, 2]
         firm &= fit.errors_rad < 2 * window.noise_rad
-        fit, ids, bearings = fit.subset(firm), view.ids[firm], view.bearings[firm, 0]
+        fit, ids, seen = fit.subset(firm), view.ids[firm], view.bearings[firm, 0]
+        bearings = correct_bearings(seen, window.lenses[0])
         ranges_m = 1 / (fit.points[:, 2] * bearings[:, 2])
 
         sides_m = patch_sides_m(ranges_m)
@@ -61,7 +63,7 @@ class KeyframeMaker:
         described = sides_m != [self._sides_m[track] for track in ids.tolist()]
         self._sides_m.update(zip(ids.tolist(), sides_m.tolist(), strict=True))
         up_cam = (T_odom_imu @ camera.T_imu_cam)[2, :3]
-        p_cam = bearings[described] * ranges_m[described, None]
+        p_cam = seen[described] * ranges_m[described, None]
         patches = cut_patches(view.pyramid, camera, up_cam, p_cam, sides_m[described])
         return Keyframe(
             view.stamp_ns,

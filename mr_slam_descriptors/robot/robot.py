@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mr_slam_descriptors.descriptors.student import Student
 from mr_slam_descriptors.odometry.odometry import Estimate, Odometry
+from mr_slam_descriptors.odometry.window import Window
 from mr_slam_descriptors.protocol.codec import ProtocolError, decode
 from mr_slam_descriptors.protocol.records import Correction, Keyframe, Tally, Uplink
 from mr_slam_descriptors.robot.intake import Intake
@@ -29,8 +30,8 @@ class Robot:
         self._log = logging.getLogger(f"mr_slam.{name}")
         self._rig, self._settings = rig, settings
         self._student = load_student(settings)
-        self._odometry = Odometry(rig, settings.max_tracks, self._log)
-        self._intake = Intake(self._odometry.imu, rig.time_shift_ns, self._log)
+        self.odometry = Odometry(rig, settings.max_tracks, self._log)
+        self._intake = Intake(self.odometry, rig.time_shift_ns, self._log)
         self._outbox = Outbox(self._log)
         self._keyframes: KeyframeMaker | None = None
         self._session, self._sequence = session, 0
@@ -51,8 +52,7 @@ class Robot:
         for frame in self._intake.add(measurement):
             if estimate := self._run_odometry(frame):
                 estimates.append(estimate)
-                for keyframe in self._keyframe_maker().take(self._odometry.T_odom_window):
-                    self._post(keyframe)
+                self._post_keyframes(final=False)
         return estimates
 
     def tick(self, now_ns: int) -> bytes | None:
@@ -73,23 +73,25 @@ class Robot:
 
     def finish(self) -> None:
         """Queue the last keyframes and the farewell. Tick on until nothing is unacknowledged."""
-        if self._odometry.window:
-            for keyframe in self._keyframe_maker().take(self._odometry.T_odom_window, final=True):
-                self._post(keyframe)
+        self._post_keyframes(final=True)
         self._post(None)
 
     def _run_odometry(self, frame: Frame) -> Estimate | None:
         start_s = time.thread_time()
-        estimate = self._odometry.process(frame)
+        estimate = self.odometry.process(frame)
         self._odometry_cpu_s += time.thread_time() - start_s
         self._first_ns = self._first_ns if self._frames else frame.stamp_ns
         self._frames, self._last_ns = self._frames + 1, frame.stamp_ns
         return estimate
 
-    def _keyframe_maker(self) -> KeyframeMaker:
+    def _post_keyframes(self, final: bool) -> None:
+        """Keyframes lag, and wait while the odometry is in doubt, so a failure never gets out."""
+        if (window := self.odometry.window) and self.odometry.trusted:
+            for keyframe in self._keyframe_maker(window).take(self.odometry.T_odom_window, final):
+                self._post(keyframe)
+
+    def _keyframe_maker(self, window: Window) -> KeyframeMaker:
         """That of the current session. Each start of the odometry begins one."""
-        window = self._odometry.window
-        assert window is not None
         if self._keyframes is None or self._keyframes.window is not window:
             if self._keyframes:
                 self._session, self._sequence, self.correction = (

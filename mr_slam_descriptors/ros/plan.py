@@ -89,7 +89,7 @@ def _simulate(folder: Path, overwrite: bool) -> dict[str, Path]:
 
     claim_folder(folder, fleet.ROBOTS, overwrite)
     print(_NO_RECORDINGS, flush=True)
-    return fleet.write_fleet(folder, seed=0, on_images=lambda _: None)
+    return fleet.write_fleet(folder, seed=0, on_frames=lambda _: None)
 
 
 def _settings_for(path: Path, settings: Settings) -> Settings:

@@ -5,17 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
-from mr_slam_descriptors.simulation.flight import Flight
-from mr_slam_descriptors.simulation.recorder import CAMERA_HZ, record, simulated_rig
+from mr_slam_descriptors.simulation.motion import Flight
+from mr_slam_descriptors.simulation.recorder import record
+from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
 from mr_slam_descriptors.simulation.world import World
 
 ROBOTS = ("alpha", "bravo", "charlie")
 _CAMERAS = (1, 1, 2)
 _DURATION_S = 20
-FRAMES = sum(_CAMERAS) * _DURATION_S * CAMERA_HZ
+FRAMES = len(ROBOTS) * _DURATION_S * Simulation.camera_hz
 
 
-def write_fleet(output: Path, seed: int, on_images: Callable[[int], None]) -> dict[str, Path]:
+def write_fleet(output: Path, seed: int, on_frames: Callable[[int], None]) -> dict[str, Path]:
     """Write a recording for each robot below `output`, and return their folders."""
     world, done = World.generate(seed), count(1)
     flights = (
@@ -26,8 +27,8 @@ def write_fleet(output: Path, seed: int, on_images: Callable[[int], None]) -> di
     folders = {robot: output / f"simulation_{seed}" / robot for robot in ROBOTS}
 
     def fly(folder: Path, flight: Flight, cameras: int) -> None:
-        rig = simulated_rig(cameras)
-        record(folder, world, flight, rig, _DURATION_S, lambda: on_images(next(done)))
+        simulation = Simulation(world, flight, simulated_rig(cameras), _DURATION_S, flight.seed)
+        record(folder, simulation, lambda: on_frames(next(done)))
 
     with ThreadPoolExecutor(len(ROBOTS)) as pool:
         list(pool.map(fly, folders.values(), flights, _CAMERAS))

@@ -6,7 +6,7 @@ from mr_slam_descriptors.descriptors.student import Student
 from mr_slam_descriptors.geometry import inverse, pose, transform
 from mr_slam_descriptors.pyramid import build_pyramid
 from mr_slam_descriptors.share import STUDENT
-from mr_slam_descriptors.simulation.recorder import pixel_rays, simulated_rig
+from mr_slam_descriptors.simulation.sensing import pixel_rays, simulated_rig
 from mr_slam_descriptors.simulation.world import World
 
 

@@ -1,36 +1,28 @@
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from mr_slam_descriptors.geometry import GRAVITY_M_S2
 from mr_slam_descriptors.odometry.inertial import SIZE, ImuState, propagate
 from mr_slam_descriptors.sensors import ImuNoise
-from mr_slam_descriptors.simulation.flight import Flight
+from mr_slam_descriptors.simulation.motion import Flight, perfect_imu
+
+from scenes import error_between, true_state
 
 NOISE = ImuNoise(1e-3, 2e-2, 1e-6, 1e-6)
 FLIGHT, TIMES_S = Flight(5), np.arange(-0.002, 1.01, 0.005)
-SAMPLES = np.column_stack([TIMES_S, FLIGHT.imu(TIMES_S)])[:202]
-
-
-def start():
-    before, now, after = FLIGHT.T_world_imu(np.array([-1e-4, 0, 1e-4]))
-    return ImuState(0, now, (after - before)[:3, 3] / 2e-4, np.zeros(6))
-
-
-def error_between(state, other):
-    turn = other.T_odom_imu[:3, :3] @ state.T_odom_imu[:3, :3].T
-    dp = other.T_odom_imu[:3, 3] - turn @ state.T_odom_imu[:3, 3]
-    dv = other.v_odom - turn @ state.v_odom
-    return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), dp, dv, other.bias - state.bias])
+SAMPLES = np.column_stack([TIMES_S, perfect_imu(FLIGHT, TIMES_S)])[:202]
 
 
 def test_perfect_samples_reproduce_the_flight():
-    end, _, _ = propagate(start(), SAMPLES, 10**9, NOISE)
+    end, _, _ = propagate(true_state(FLIGHT, 0), SAMPLES, 10**9, NOISE)
     np.testing.assert_allclose(end.T_odom_imu, FLIGHT.T_world_imu(np.ones(1))[0], atol=1e-4)
 
 
 def test_the_transition_matrix_is_the_derivative():
-    end, transition, _ = propagate(start(), SAMPLES, 10**9, NOISE)
-    moved = (propagate(start().corrected(d), SAMPLES, 10**9, NOISE)[0] for d in 1e-6 * np.eye(SIZE))
+    end, transition, _ = propagate(true_state(FLIGHT, 0), SAMPLES, 10**9, NOISE)
+    moved = (
+        propagate(true_state(FLIGHT, 0).corrected(d), SAMPLES, 10**9, NOISE)[0]
+        for d in 1e-6 * np.eye(SIZE)
+    )
     numerical = np.column_stack([error_between(end, each) for each in moved]) / 1e-6
     np.testing.assert_allclose(transition, numerical, atol=1e-3)
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from mr_slam_descriptors.odometry.tracker import Tracker
 from mr_slam_descriptors.sensors import Frame
-from mr_slam_descriptors.simulation.recorder import simulated_rig
+from mr_slam_descriptors.simulation.sensing import simulated_rig
 from mr_slam_descriptors.simulation.world import World
 
 CAMERA = replace(simulated_rig(1).cameras[0], distortion=np.zeros(4))

@@ -24,9 +24,9 @@ def test_a_bag_that_cannot_be_played_says_why(brief, tmp_path):
     with pytest.raises(InputError, match=r"flight\.bag: holds no calibration"):
         open_recording(bag, Settings())
     with pytest.raises(
-        InputError, match=r"is 480x320, but .*euroc_calibration\.yaml is for 752x480"
+        InputError, match=r"is 480x320, but .*euroc_calibration\.yaml, cam0 is for 752x480"
     ):
-        list(open_recording(bag, Settings(calibration=str(EUROC_CALIBRATION))).read())
+        open_recording(bag, Settings(calibration=str(EUROC_CALIBRATION)))
     for damaged in (bag.read_bytes()[:100_000], b"", b"\xff" * 99):
         bag.write_bytes(damaged)
         with pytest.raises(InputError, match=r"flight\.bag: unreadable bag"):

@@ -4,7 +4,7 @@ from mr_slam_descriptors.geometry import about_z, inverse, pose
 from mr_slam_descriptors.server.atlas import Snapshot, build_atlas
 from mr_slam_descriptors.server.index import Key
 from mr_slam_descriptors.server.loops import Loop
-from mr_slam_descriptors.simulation.flight import Flight
+from mr_slam_descriptors.simulation.motion import Flight
 
 TRUTH = [Flight(seed).T_world_imu(0.4 * np.arange(40)) for seed in (1, 2)]
 ODOMETRY = [TRUTH[0], pose(about_z(2.0), np.array([5.0, -3.0, 1.0])) @ TRUTH[1]]

@@ -1,0 +1,139 @@
+"""Error and CPU time of odometry alone, on one thread, beside OpenVINS's.
+
+    python benchmarks/odometry.py RECORDING... [--openvins PROGRAM]
+
+Each ASL folder runs in mono and, if it has two cameras, in stereo. Times leave out image decoding.
+PROGRAM is called as `PROGRAM FOLDER mono|stereo OUT.tum`, and its last line is JSON with
+`cpu_ms_per_posed_frame`. Without it, OpenVINS's time is estimated by ../shared/tools/yardstick.py.
+"""
+
+import argparse
+import json
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from mr_slam_descriptors.evaluation.error import ate_m
+from mr_slam_descriptors.geometry import Trajectory, from_row
+from mr_slam_descriptors.odometry.filter import Filter
+from mr_slam_descriptors.odometry.initialiser import Initialiser
+from mr_slam_descriptors.odometry.odometry import Odometry
+from mr_slam_descriptors.odometry.tracker import Tracker
+from mr_slam_descriptors.process import limit_library_threads
+from mr_slam_descriptors.recordings.asl import read_truths
+from mr_slam_descriptors.recordings.recording import open_recording
+from mr_slam_descriptors.robot.intake import Intake
+from mr_slam_descriptors.settings import Settings
+
+YARDSTICK = Path(__file__).resolve().parents[2] / "shared" / "tools" / "yardstick.py"
+STAGES = {
+    "frame": (Odometry, "process"),
+    "follow": (Tracker, "follow"),
+    "detect, stereo": (Tracker, "view"),
+    "start": (Initialiser, "add_view"),
+    "predict": (Filter, "predict"),
+    "slide": (Filter, "add_view"),
+    "update": (Filter, "update"),
+}
+FIRST_FRAME = """
+import sys, pathlib
+from mr_slam_descriptors.recordings.recording import open_recording
+from mr_slam_descriptors.robot.robot import Robot
+from mr_slam_descriptors.settings import Settings
+recording = open_recording(pathlib.Path(sys.argv[1]), Settings())
+robot, measurements = Robot("r", recording.calibration.rig, Settings()), recording.read()
+while not robot.tally.frames:
+    robot.add(next(measurements))
+"""
+
+
+def timed(function: Callable[..., Any], times_ms: list[float]) -> Callable[..., Any]:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        start_s = time.thread_time()
+        result = function(*arguments, **options)
+        times_ms.append(1e3 * (time.thread_time() - start_s))
+        return result
+
+    return wrapper
+
+
+def run_ours(folder: Path, mono: bool) -> tuple[Trajectory, dict[str, list[float]]]:
+    settings, log = Settings(mono=mono), logging.getLogger(folder.name)
+    recording = open_recording(folder, settings)
+    odometry = Odometry(recording.calibration.rig, settings.max_tracks, log)
+    intake = Intake(odometry, recording.calibration.rig.time_shift_ns, log)
+    times_ms: dict[str, list[float]] = defaultdict(list)
+    with ExitStack() as timers:
+        for stage, (owner, name) in STAGES.items():
+            timers.enter_context(
+                patch.object(owner, name, timed(getattr(owner, name), times_ms[stage]))
+            )
+        frames = (frame for measurement in recording.read() for frame in intake.add(measurement))
+        estimates = [estimate for frame in frames if (estimate := odometry.process(frame))]
+    stamps_ns, poses = zip(*((each.stamp_ns, each.T_odom_imu) for each in estimates), strict=True)
+    return Trajectory(np.array(stamps_ns), np.array(poses)), times_ms
+
+
+def run_openvins(program: Path | None, folder: Path, mode: str) -> tuple[Trajectory | None, float]:
+    if program is None:
+        printed = subprocess.check_output([sys.executable, "-B", YARDSTICK, folder])
+        return None, json.loads(printed)[f"openvins_{mode}_ms"]
+    with tempfile.NamedTemporaryFile(suffix=".tum") as out:
+        printed = subprocess.check_output([program, folder, mode, out.name])
+        rows = np.loadtxt(out.name)
+    trajectory = Trajectory((rows[:, 0] * 1e9).astype(np.int64), from_row(rows[:, 1:]))
+    return trajectory, json.loads(printed.splitlines()[-1])["cpu_ms_per_posed_frame"]
+
+
+def compare(folder: Path, mode: str, program: Path | None) -> list[str]:
+    ours, times_ms = run_ours(folder, mode == "mono")
+    theirs, their_ms = run_openvins(program, folder, mode)
+    truth, frames_ms = read_truths({"": folder})[""], times_ms.pop("frame")
+    errors = [f"{ate_m([(each, truth)]):.3f}" if each else "-" for each in (ours, theirs)]
+    mean_ms = np.mean(frames_ms)
+    figures = [mean_ms, their_ms, mean_ms / their_ms, np.percentile(frames_ms, 99) / mean_ms]
+    figures += [sum(stage_ms) / len(frames_ms) for stage_ms in times_ms.values()]
+    return [folder.name, mode, *errors, *(f"{figure:.2f}" for figure in figures)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("recordings", nargs="+", type=Path, metavar="RECORDING")
+    parser.add_argument("--openvins", type=Path, metavar="PROGRAM")
+    arguments = parser.parse_args()
+    limit_library_threads()
+    headings = [
+        "Recording",
+        "Rig",
+        "ATE m",
+        "OpenVINS ATE m",
+        "ms",
+        "OpenVINS ms",
+        "Ratio",
+        "p99/mean",
+    ]
+    headings += list(STAGES)[1:]
+    print("|", " | ".join(headings), "|\n|" + " --- |" * len(headings))
+    for folder in arguments.recordings:
+        cameras = len(open_recording(folder, Settings()).calibration.rig.cameras)
+        for mode in ("mono", "stereo")[:cameras]:
+            print("|", " | ".join(compare(folder, mode, arguments.openvins)), "|", flush=True)
+    start_s = time.perf_counter()
+    subprocess.run([sys.executable, "-c", FIRST_FRAME, arguments.recordings[0]], check=True)
+    print(f"\nFrom process start to the first frame: {time.perf_counter() - start_s:.2f} s")
+
+
+if __name__ == "__main__":
+    main()

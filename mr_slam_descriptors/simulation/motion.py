@@ -1,0 +1,75 @@
+"""Smooth paths through the hall. The body's x axis looks ahead, and its z axis up."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from mr_slam_descriptors.geometry import GRAVITY_M_S2, pose
+
+_RADII_M = np.array([3.2, 2.0])
+_HEIGHT_M = 1.5
+_LAP_RATE_RAD_S = 0.26
+_SWAY = np.array([0.18, 0.18, 0.25, 0.2, 0.06, 0.06])  # x y z in m; yaw, pitch and roll in rad
+_RAMP_S = 1.0
+_DIFFERENCE_S = 1e-3
+
+
+class Motion(Protocol):
+    def T_world_imu(self, times_s: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Flight:
+    """A drone sways round the hall, looking ahead and outwards."""
+
+    seed: int
+    start_rad: float = 0.0  # how far round the lap it starts
+    take_off_s: float = -np.inf  # it rests before this
+    landing_s: float = np.inf  # and after this
+
+    def T_world_imu(self, times_s: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng(self.seed)
+        flown_s = times_s - _ramp(times_s - self.landing_s + _RAMP_S)
+        flown_s += _ramp(self.take_off_s + _RAMP_S - times_s)
+        phases = rng.uniform(1.0, 2.0, 6) * flown_s[:, None] + rng.uniform(0, 2 * np.pi, 6)
+        sway, lap = _SWAY * np.sin(phases), self.start_rad + _LAP_RATE_RAD_S * flown_s
+        x, y = _RADII_M[:, None] * [np.cos(lap), np.sin(lap)]
+        position = np.column_stack([x, y, np.full_like(x, _HEIGHT_M)]) + sway[:, :3]
+        attitude = sway[:, 3:] + np.outer(lap + 1.1, [1, 0, 0])
+        return pose(Rotation.from_euler("ZYX", attitude).as_matrix(), position)
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A ground robot, which waits, turns on the spot, or goes straight at constant speed."""
+
+    legs: tuple[tuple[float, float, float], ...]  # seconds, and either metres or radians
+    start_m: tuple[float, float, float] = (-3.0, -1.5, 0.4)
+
+    def T_world_imu(self, times_s: np.ndarray) -> np.ndarray:
+        position, yaws = np.tile(self.start_m, (len(times_s), 1)), np.zeros((len(times_s), 1))
+        start_s = heading = 0.0
+        for duration_s, distance_m, turn_rad in self.legs:
+            ages_s, cruise_s = times_s[:, None] - start_s, duration_s - _RAMP_S
+            done = (_ramp(ages_s) - _ramp(ages_s - cruise_s)) / cruise_s
+            position += done * distance_m * [np.cos(heading), np.sin(heading), 0]
+            yaws += done * turn_rad
+            start_s, heading = start_s + duration_s, heading + turn_rad
+        return pose(Rotation.from_rotvec(yaws * [0, 0, 1]).as_matrix(), position)
+
+
+def perfect_imu(motion: Motion, times_s: np.ndarray) -> np.ndarray:
+    """What a flawless gyroscope and accelerometer read, (N, 6)."""
+    before, now, after = (motion.T_world_imu(times_s + k * _DIFFERENCE_S) for k in (-1, 0, 1))
+    turn = Rotation.from_matrix(before[:, :3, :3].swapaxes(1, 2) @ after[:, :3, :3])
+    force = (before - 2 * now + after)[:, :3, 3] / _DIFFERENCE_S**2 + [0, 0, GRAVITY_M_S2]
+    accel = np.einsum("nji,nj->ni", now[:, :3, :3], force)
+    return np.hstack([turn.as_rotvec() / (2 * _DIFFERENCE_S), accel])
+
+
+def _ramp(times_s: np.ndarray) -> np.ndarray:
+    """Zero before time zero, then easing into a slope of one with no jump in acceleration."""
+    share = np.clip(times_s / _RAMP_S, 0, 1)
+    return _RAMP_S * (share**3 - share**4 / 2) + np.maximum(times_s - _RAMP_S, 0)

@@ -1,0 +1,83 @@
+"""What a rig measures as it moves through a world."""
+
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from mr_slam_descriptors.camera import Camera
+from mr_slam_descriptors.geometry import Trajectory, pose
+from mr_slam_descriptors.sensors import Frame, ImuNoise, ImuSample, Rig, in_order
+from mr_slam_descriptors.simulation.motion import Motion, perfect_imu
+from mr_slam_descriptors.simulation.world import World
+
+_NOISE_GREY_LEVELS = 2.0
+_BIAS_DEVIATIONS = np.repeat([0.02, 0.05], 3)  # rad/s, m/s^2
+
+
+def simulated_rig(cameras: int) -> Rig:
+    R_imu_cam = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
+    lens = np.array([310.0, 310.0, 242.0, 158.0]), np.array([-0.2, 0.05, 0.0, 0.0])
+    mounts = [pose(R_imu_cam, np.array([0.04, left_m, 0.01])) for left_m in (0.05, -0.06)]
+    return Rig(
+        tuple(Camera(T_imu_cam, (480, 320), *lens) for T_imu_cam in mounts[:cameras]),
+        ImuNoise(2e-4, 2e-3, 2e-5, 2e-3),
+    )
+
+
+@dataclass(frozen=True)
+class Simulation:
+    world: World
+    motion: Motion
+    rig: Rig
+    duration_s: float
+    seed: int = 0  # of the noise, the lighting and the clock
+    camera_hz: int = 20
+    imu_hz: int = 200
+
+    @property
+    def start_ns(self) -> int:
+        """No two robots' clocks agree."""
+        return 1_700_000_000_000_000_000 + self.seed % 1000 * 987_654_321_000
+
+    def truth(self) -> Trajectory:
+        """At each frame."""
+        times_s = np.arange(round(self.duration_s * self.camera_hz)) / self.camera_hz
+        return Trajectory(self._stamps_ns(times_s), self.motion.T_world_imu(times_s))
+
+    def samples(self) -> Iterator[ImuSample]:
+        """With white noise on a wandering bias, made a second at a time."""
+        rng, rate_hz = np.random.default_rng([self.seed, 0]), self.imu_hz
+        white, walk = np.repeat(astuple(self.rig.imu_noise), 3).reshape(2, 6)
+        biases = rng.normal(0, _BIAS_DEVIATIONS, (1, 6))
+        for start_s in np.arange(-0.1, self.duration_s + 0.1):
+            times_s = start_s + np.arange(rate_hz) / rate_hz
+            biases = biases[-1] + rng.normal(0, walk / rate_hz**0.5, (rate_hz, 6)).cumsum(axis=0)
+            values = perfect_imu(self.motion, times_s) + rng.normal(biases, white * rate_hz**0.5)
+            for stamp_ns, row in zip(
+                self._stamps_ns(times_s).tolist(), values.tolist(), strict=True
+            ):
+                yield ImuSample(stamp_ns, tuple(row[:3]), tuple(row[3:]))
+
+    def frames(self) -> Iterator[Frame]:
+        rng, truth = np.random.default_rng([self.seed, 1]), self.truth()
+        cameras = [(c.T_imu_cam, pixel_rays(c), rng.uniform(0.6, 1.0)) for c in self.rig.cameras]
+        for stamp_ns, T_world_imu in zip(truth.stamps_ns.tolist(), truth.poses, strict=True):
+            images = []
+            for T_imu_cam, rays, gain in cameras:
+                light = np.float32(gain) * self.world.render(T_world_imu @ T_imu_cam, rays)
+                light += _NOISE_GREY_LEVELS * rng.standard_normal(light.shape, np.float32)
+                images.append(light.clip(0, 255).astype(np.uint8))
+            yield Frame(stamp_ns, tuple(images))
+
+    def read(self) -> Iterator[ImuSample | Frame]:
+        return in_order(self.samples(), self.frames())
+
+    def _stamps_ns(self, times_s: np.ndarray) -> np.ndarray:
+        return self.start_ns + np.rint(times_s * 1e9).astype(np.int64)
+
+
+def pixel_rays(camera: Camera) -> np.ndarray:
+    width, height = camera.size
+    pixels = np.indices((height, width), float)[::-1].reshape(2, -1).T
+    return camera.bearings(pixels).T.reshape(3, height, width).astype(np.float32, order="C")

@@ -1,0 +1,35 @@
+"""One robot and a server, driven through their Python interface."""
+
+import numpy as np
+
+from mr_slam_descriptors.evaluation.error import ate_m
+from mr_slam_descriptors.geometry import Trajectory
+from mr_slam_descriptors.protocol.codec import decode
+from mr_slam_descriptors.robot.robot import Robot
+from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.settings import Settings
+
+
+class Run:
+    """`change` turns each measurement, with its age, into the list that the robot gets."""
+
+    def __init__(self, rig, measurements, truth, change=lambda age_s, item: [item]):
+        self.truth, self.robot, self.server = truth, Robot("ada", rig, Settings()), Server()
+        estimates, self.messages = [], []
+        for item in measurements:
+            for changed in change((item.stamp_ns - truth.stamps_ns[0]) * 1e-9, item):
+                estimates += self.robot.add(changed)
+        self.robot.finish()
+        while self.robot.unacknowledged:
+            data = self.robot.tick(len(self.messages) * 10**9)
+            self.messages.append(decode(data))
+            self.robot.receive(self.server.receive("ada", data))
+        self.server.optimise()
+        stamps_ns = np.array([each.stamp_ns for each in estimates])
+        self.odometry = Trajectory(stamps_ns, np.array([each.T_odom_imu for each in estimates]))
+        self.ages_s = (stamps_ns - truth.stamps_ns[0]) * 1e-9
+        self.error_m = ate_m([(self.odometry, truth)])
+
+    @classmethod
+    def of(cls, simulation, *change, rig=None):
+        return cls(rig or simulation.rig, simulation.read(), simulation.truth(), *change)
