@@ -1,5 +1,7 @@
 """A trained network as one ONNX file."""
 
+import logging
+import warnings
 from pathlib import Path
 
 import onnx
@@ -8,22 +10,26 @@ from torch import nn
 
 from mr_slam_descriptors.training.student import PATCH_PX
 
-# Old enough for the ONNX Runtime that a robot's distribution may carry: 1.14 reads both.
+# A robot's distribution may carry an older ONNX Runtime than the machine that trains.
 OPSET = 18
 IR_VERSION = 8
 
 
 def export_onnx(network: nn.Module, out: Path) -> None:
     """Write `network`, which is left on the CPU in evaluation mode, for batches of any size."""
-    program = torch.onnx.export(
-        network.cpu().eval(),
-        (torch.zeros(2, 1, PATCH_PX, PATCH_PX),),
-        input_names=["patches"],
-        output_names=["descriptors"],
-        dynamic_shapes=({0: "N"},),
-        opset_version=OPSET,
-        verbose=False,
-    )
+    # The exporter warns of torchvision's absence and of its own deprecations: no use to a user.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.onnx.export(
+            network.cpu().eval(),
+            (torch.zeros(2, 1, PATCH_PX, PATCH_PX),),
+            input_names=["patches"],
+            output_names=["descriptors"],
+            dynamic_shapes=({0: "N"},),
+            opset_version=OPSET,
+            verbose=False,
+        )
     assert program is not None
     model = program.model_proto
     # The exporter's notes hold stack traces with local paths, and need a later IR version.

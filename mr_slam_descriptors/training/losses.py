@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-TEMPERATURE = 0.1
+TEMPERATURE = 0.12
 
 
 def contrastive_loss(first: Tensor, second: Tensor, sharpness: float) -> Tensor:

@@ -15,11 +15,11 @@ SIDE_PX = (28, 80)
 
 # Standard deviations for one view. The two views of a pair differ by 1.4 times as much.
 ROLL_RAD = 0.05
-LOG_SCALE = 0.09
-LOG_ASPECT = 0.09
+LOG_SCALE = 0.1
+LOG_ASPECT = 0.11
 # Walking round a surface slants its horizontal lines, while gravity keeps its vertical ones.
-SHEAR = (0.07, 0.14)
-SHIFT_PATCH_PX = 0.7
+SHEAR = (0.08, 0.17)
+SHIFT_PATCH_PX = 0.8
 
 # Corners often lie on the outline of an object, whose background slides as the viewpoint moves.
 PARALLAX_SHARE = 0.4

@@ -26,7 +26,7 @@ def sheet_pairs(path: Path) -> NDArray[np.uint8]:
         np.flatnonzero(point[gap:] == point[:-gap])[:, None] + [0, gap]
         for gap in range(1, MAX_GAP + 1)
     ]
-    return patches[np.concatenate(pairs)]
+    return np.asarray(patches[np.concatenate(pairs)])
 
 
 def _read_patches(path: Path) -> NDArray[np.uint8]:

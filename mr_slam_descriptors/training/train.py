@@ -15,10 +15,10 @@ from mr_slam_descriptors.training.export import export_onnx
 from mr_slam_descriptors.training.losses import contrastive_loss
 from mr_slam_descriptors.training.student import Student
 
-LEARNING_RATE = 0.01
+LEARNING_RATE = 0.02
 WEIGHT_DECAY = 0.05
 # Soft codes learn faster, and sharp ones lose less when their signs are taken.
-SHARPNESS = (1.0, 6.0)
+SHARPNESS = (0.7, 2.0)
 
 
 def train_student(
@@ -62,6 +62,6 @@ def fit(
         first, second = values.float().chunk(2)
         loss = contrastive_loss(first, second, sharpness)
         optimiser.zero_grad()
-        loss.backward()
+        torch.autograd.backward(loss)
         optimiser.step()
         on_step(loss.item())
