@@ -35,7 +35,7 @@ setup(
         "scipy>=1.11",
         "threadpoolctl>=3.1",
     ],
-    extras_require={"train": ["torch>=2.6", "onnx>=1.16", "onnxscript>=0.3"]},
+    extras_require={"train": ["torch>=2.13", "onnx>=1.16", "onnxscript>=0.7"]},
     entry_points={
         "console_scripts": [
             f"mr-slam = {NAME}.cli.main:main",

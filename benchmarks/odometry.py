@@ -43,7 +43,7 @@ STAGES = {
     "start": (Initialiser, "add_view"),
     "predict": (Filter, "predict"),
     "slide": (Filter, "add_view"),
-    "update": (Filter, "update"),
+    "update": (sys.modules[Odometry.__module__], "update"),
 }
 FIRST_FRAME = """
 import sys, pathlib
@@ -89,7 +89,9 @@ def run_openvins(program: Path | None, folder: Path, mode: str) -> tuple[Traject
         printed = subprocess.check_output([sys.executable, "-B", YARDSTICK, folder])
         return None, json.loads(printed)[f"openvins_{mode}_ms"]
     with tempfile.NamedTemporaryFile(suffix=".tum") as out:
-        printed = subprocess.check_output([program, folder, mode, out.name])
+        printed = subprocess.check_output(
+            [program, folder, mode, out.name], stderr=subprocess.DEVNULL
+        )
         rows = np.loadtxt(out.name)
     trajectory = Trajectory((rows[:, 0] * 1e9).astype(np.int64), from_row(rows[:, 1:]))
     return trajectory, json.loads(printed.splitlines()[-1])["cpu_ms_per_posed_frame"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from mr_slam_descriptors.process import exit_with
 from mr_slam_descriptors.settings import Settings
 
-_TRAINING_STEPS = 1
+_TRAINING_STEPS = 12_000  # those of the shipped model
 
 
 def main() -> None:

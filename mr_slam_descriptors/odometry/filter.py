@@ -17,28 +17,14 @@ from mr_slam_descriptors.odometry.tracker import View
 from mr_slam_descriptors.odometry.window import LENGTH, Fit, Window
 from mr_slam_descriptors.sensors import Rig
 
-_MAX_LANDMARKS = 30
-_MIN_VIEWS = 3
 _TIME_OFFSET_PRIOR_S = 0.01
-_MIN_LANDMARK_VIEWS = 5
-_MAX_LANDMARK_DEPTH_ERROR = 0.2  # relative
-_LANDMARK_PRIOR = np.array([0.05, 0.05, 1.0]) ** 2  # loose: its observations then place it
-_OUTLIER_SIGMAS = 2.0
-_MIN_CROWD = 8  # tracks, for their median to mean something
-_JOLT_SIGMAS = 2.5
-_JOLT = np.repeat([0.01, 0.05, 0.5], 3)  # rad, m and m/s
-_STILL_M = 0.0005
-_STILL_CHI2 = 16.0
+_LANDMARK_PRIOR = np.array([0.05, 0.05, 1.0])  # loose: its observations then place it
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """How the tracks of one update fared."""
-
-    ids: np.ndarray  # (N,)
-    agreed: np.ndarray  # (N,) bool
-    surprised: bool  # most were far from where the IMU said
-    held_still: bool  # standing still was measured too
+class NormalEquations:
+    information: np.ndarray  # (state, state)
+    gradient: np.ndarray  # (state,)
 
 
 class Filter:
@@ -101,156 +87,57 @@ class Filter:
         P[copy] += motion[:, None] * P[0]
         P[:, copy] += P[:, :1] * motion
 
-    def update(self, still_since_ns: int | None, everything: bool = False) -> Verdict:
-        """Correct the state with the tracks that are due or, given `everything`, with all."""
-        window = self.window
-        held_rows = window.rows(self._ids)
-        held = window.fit(window.unused_bearings(held_rows), self._anchors, self._points)
-        jolted = (
-            len(held_rows) >= _MIN_CROWD
-            and _median(held.errors_rad) > _JOLT_SIGMAS * window.noise_rad
-        )
-        if jolted:
-            self._allow_for_jolt()
-        rows, fit, weights = self._take_tracks(held_rows, everything)
-        rows, fit = np.concatenate([held_rows, rows]), held.followed_by(fit)
-        weights = np.concatenate([self._weigh(held), weights])
-        window.first_unused[rows] = len(window.views)
+    def observe_landmarks(self) -> tuple[np.ndarray, Fit]:
+        """Their rows in the window, and how well they predict their new observations."""
+        rows = self.window.rows(self._ids)
+        return rows, self.window.fit(self.window.unused_bearings(rows), self._anchors, self._points)
 
-        agreed = weights > 0
-        landmark_rows = self._landmark_rows()[agreed[: len(self._ids)]]
-        information, gradient = self._assemble(fit.subset(agreed), weights[agreed], landmark_rows)
-        still = still_since_ns is not None and self._add_stillness(
-            still_since_ns, information, gradient
-        )
-        self._solve(information, gradient)
-        surprised = jolted or _median(fit.errors_rad) > _JOLT_SIGMAS * window.noise_rad
-        return Verdict(window.ids[rows], agreed, surprised, still)
-
-    def _take_tracks(
-        self, held_rows: np.ndarray, everything: bool
-    ) -> tuple[np.ndarray, Fit, np.ndarray]:
-        """Tracks that now become landmarks, then those that have ended or would lose a view."""
-        window = self.window
-        unused = window.seen & (np.arange(len(window.views)) >= window.first_unused[:, None])
-        unused[held_rows] = False
-        views, alive = unused.sum(axis=1), unused[:, -1]
-        due = (views >= _MIN_VIEWS) & (~alive | (views == LENGTH) | everything)
-        room = _MAX_LANDMARKS - len(self._ids)
-        eligible = alive & (views >= _MIN_LANDMARK_VIEWS) & (room > 0)
-        rows = np.flatnonzero(due | eligible)
-
-        fit = window.triangulate(window.unused_bearings(rows))
-        weights = self._weigh(fit)
-        firm = fit.deviations < _MAX_LANDMARK_DEPTH_ERROR * fit.points[:, 2]
-        promoted = np.flatnonzero(eligible[rows] & firm & (weights > 0))
-        promoted = promoted[np.argsort(fit.errors_rad[promoted])][:room]
-        self._add_landmarks(window.ids[rows[promoted]], fit.anchors[promoted], fit.points[promoted])
-        due[rows[promoted]] = False
-        taken = np.concatenate([promoted, np.flatnonzero(due[rows])])
-        return rows[taken], fit.subset(taken), weights[taken]
-
-    def _assemble(
-        self, fit: Fit, weights: np.ndarray, landmark_rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Normal equations over the whole state. The first tracks are those of the landmarks."""
-        shared, couplings, own = self.window.normal_equations(fit, weights, len(landmark_rows))
-        size, seen = len(self.covariance), slice(1, self.pose_rows.stop)
-        information, gradient = np.zeros((size, size)), np.zeros(size)
-        information[seen, seen], gradient[seen] = shared[:-1, :-1], shared[:-1, -1]
-        information[landmark_rows, seen] = couplings[:, :, :-1]
-        information[seen, seen.stop :] = information[seen.stop :, seen].T
-        information[landmark_rows[:, :, None], landmark_rows[:, None, :]] = own
-        gradient[landmark_rows] = couplings[:, :, -1]
-        return information, gradient
-
-    def _weigh(self, fit: Fit) -> np.ndarray:
-        """Cauchy weights, and zero for outliers.
-
-        The scale follows the median, so a poor prediction cannot lock out every track.
-        """
-        errors, noise_rad = fit.errors_rad, self.window.noise_rad
-        typical = _median(errors) if len(errors) >= _MIN_CROWD else 0.0
-        scale = min(6 * noise_rad, max(noise_rad, 1.5 * typical))
-        in_front = fit.points[:, 2] > -3 * fit.deviations
-        inlier = in_front & (errors < _OUTLIER_SIGMAS * scale)
-        return np.where(inlier, 1 / (1 + (errors / scale) ** 2), 0.0)
-
-    def _allow_for_jolt(self) -> None:
-        """Doubt the IMU's last step, as the landmarks do: a knock can exceed its range or rate."""
-        change = np.eye(9)
-        change[3:, :3] = np.vstack([skew(self.state.T_odom_imu[:3, 3]), skew(self.state.v_odom)])
-        spread = np.vstack([change[:6], change]) * _JOLT  # over the newest pose and the IMU
-        rows = slice(self.imu_rows.start - 6, self.imu_rows.start + 9)
-        self.covariance[rows, rows] += spread @ spread.T
-
-    def _add_stillness(self, since_ns: int, information: np.ndarray, gradient: np.ndarray) -> bool:
-        """Measure that one step was zero, unless the filter knows better, as with a far scene.
-
-        The step is the middle one of the still span, whose ends may hide a gentle start or stop.
-        """
-        views = self.window.views
-        span = [index for index, view in enumerate(views) if view.stamp_ns >= since_ns]
-        if len(span) < 2:
-            return False
-        second = span[len(span) // 2]
-        before, after = self.window.T_odom_imu[second - 1 : second + 1, :3, 3]
-        H = np.hstack([skew(before), -np.eye(3), -skew(after), np.eye(3)])
-        start = self.pose_rows.start + 6 * (second - 1)
-        rows, miss = slice(start, start + 12), before - after
-        spread = H @ self.covariance[rows, rows] @ H.T + (4 * _STILL_M) ** 2 * np.eye(3)
-        if miss @ np.linalg.solve(spread, miss) > _STILL_CHI2:
-            return False
-        information[rows, rows] += H.T @ H / _STILL_M**2
-        gradient[rows] += H.T @ miss / _STILL_M**2
-        return True
-
-    def _solve(self, information: np.ndarray, gradient: np.ndarray) -> None:
-        """P = (P^-1 + information)^-1, in a form that allows the singular P that copies make."""
-        P, poses, imu = self.covariance, self.pose_rows, self.imu_rows
-        system = P @ information
-        system.flat[:: len(P) + 1] += 1
-        P = np.linalg.solve(system, P)
-        self.covariance = (P + P.T) / 2
-        error = self.covariance @ gradient
-        self.time_offset_s += error[0]
-        self.window.lenses += error[1 : poses.start].reshape(self.window.lenses.shape)
-        inertial.correct_poses(self.window.T_odom_imu, error[poses].reshape(-1, 6))
-        self.state = self.state.corrected(error[imu])
-        self._points += error[imu.stop :].reshape(-1, 3)
-
-    def _landmark_rows(self) -> np.ndarray:
-        return np.arange(self.imu_rows.stop, len(self.covariance)).reshape(-1, 3)
-
-    def _add_landmarks(self, ids: np.ndarray, anchors: np.ndarray, points: np.ndarray) -> None:
+    def add_landmarks(self, ids: np.ndarray, anchors: np.ndarray, points: np.ndarray) -> None:
         size = len(self.covariance)
-        grown = np.diag(np.concatenate([np.zeros(size), np.tile(_LANDMARK_PRIOR, len(ids))]))
+        grown = np.diag(np.concatenate([np.zeros(size), np.tile(_LANDMARK_PRIOR**2, len(ids))]))
         grown[:size, :size] = self.covariance
         self.covariance = grown
         self._ids = np.concatenate([self._ids, ids])
         self._anchors = np.concatenate([self._anchors, anchors])
         self._points = np.concatenate([self._points, points])
 
-    def _move_anchors(self) -> None:
-        """Hand the landmarks anchored at the oldest view to the newest."""
-        moving, newest = np.flatnonzero(self._anchors == 0), len(self.window.views) - 1
-        if not len(moving):
-            return
-        cameras, points = self.window.T_odom_cam, self._points[moving]
-        jacobians = reprojection.move_anchor(cameras[0, 0], cameras[newest, 0], points)
-        self._points[moving], self._anchors[moving] = points, newest
-        rows = self._landmark_rows()[moving]
-        change = np.zeros((len(moving), 3, len(self.covariance)))
-        np.put_along_axis(change, rows[:, None, :], jacobians[:, :, :3], axis=2)
-        by_poses = change[:, :, self.pose_rows]
-        by_poses[:, :, :6], by_poses[:, :, -6:] = jacobians[:, :, 3:], -jacobians[:, :, 3:]
-        self._transform(rows.ravel(), change.reshape(rows.size, -1), slice(None))
+    def doubt_last_step(self, deviations: np.ndarray) -> None:
+        """Add noise (9,) in rotation, position and velocity to the newest pose and the IMU."""
+        change = np.eye(9)
+        change[3:, :3] = np.vstack([skew(self.state.T_odom_imu[:3, 3]), skew(self.state.v_odom)])
+        spread = np.vstack([change[:6], change]) * deviations
+        rows = slice(self.imu_rows.start - 6, self.imu_rows.start + 9)
+        self.covariance[rows, rows] += spread @ spread.T
 
-    def _transform(self, rows: slice | np.ndarray, change: np.ndarray, sources: slice) -> None:
-        """Replace the errors at `rows` with `change` times those at `sources`."""
-        P = self.covariance
-        P[rows] = change @ P[sources]
-        P[:, rows] = P[:, sources] @ change.T
+    def normal_equations(self, fit: Fit, weights: np.ndarray) -> NormalEquations:
+        """Of the tracks whose weight is positive. The first tracks are the landmarks', in order."""
+        used = weights > 0
+        landmarks = self._landmark_rows()[used[: len(self._ids)]]
+        shared, couplings, own = self.window.normal_equations(
+            fit.subset(used), weights[used], len(landmarks)
+        )
+        size, seen = len(self.covariance), slice(1, self.pose_rows.stop)
+        information, gradient = np.zeros((size, size)), np.zeros(size)
+        information[seen, seen], gradient[seen] = shared[:-1, :-1], shared[:-1, -1]
+        information[landmarks, seen] = couplings[:, :, :-1]
+        information[seen, seen.stop :] = information[seen.stop :, seen].T
+        information[landmarks[:, :, None], landmarks[:, None, :]] = own
+        gradient[landmarks] = couplings[:, :, -1]
+        return NormalEquations(information, gradient)
+
+    def solve(self, equations: NormalEquations) -> None:
+        """P = (P^-1 + information)^-1, in a form that allows the singular P that copies make."""
+        P, poses, imu = self.covariance, self.pose_rows, self.imu_rows
+        system = P @ equations.information
+        system.flat[:: len(P) + 1] += 1
+        P = np.linalg.solve(system, P)
+        self.covariance = (P + P.T) / 2
+        error = self.covariance @ equations.gradient
+        self.time_offset_s += error[0]
+        self.window.lenses += error[1 : poses.start].reshape(self.window.lenses.shape)
+        inertial.correct_poses(self.window.T_odom_imu, error[poses].reshape(-1, 6))
+        self.state = self.state.corrected(error[imu])
+        self._points += error[imu.stop :].reshape(-1, 3)
 
     def recentre(self) -> np.ndarray:
         """Move the origin to the IMU, and return the shift.
@@ -273,7 +160,26 @@ class Filter:
         self.window.T_odom_imu[:, :3, 3] -= shift
         return shift
 
+    def _landmark_rows(self) -> np.ndarray:
+        return np.arange(self.imu_rows.stop, len(self.covariance)).reshape(-1, 3)
 
-def _median(values: np.ndarray) -> float:
-    """NaN counts as large. Far quicker than numpy's, on arrays this small."""
-    return float(np.sort(values)[len(values) // 2]) if len(values) else 0.0
+    def _move_anchors(self) -> None:
+        """Hand the landmarks anchored at the oldest view to the newest."""
+        moving, newest = np.flatnonzero(self._anchors == 0), len(self.window.views) - 1
+        if not len(moving):
+            return
+        cameras, points = self.window.T_odom_cam, self._points[moving]
+        jacobians = reprojection.move_anchor(cameras[0, 0], cameras[newest, 0], points)
+        self._points[moving], self._anchors[moving] = points, newest
+        rows = self._landmark_rows()[moving]
+        change = np.zeros((len(moving), 3, len(self.covariance)))
+        np.put_along_axis(change, rows[:, None, :], jacobians[:, :, :3], axis=2)
+        by_poses = change[:, :, self.pose_rows]
+        by_poses[:, :, :6], by_poses[:, :, -6:] = jacobians[:, :, 3:], -jacobians[:, :, 3:]
+        self._transform(rows.ravel(), change.reshape(rows.size, -1), slice(None))
+
+    def _transform(self, rows: slice | np.ndarray, change: np.ndarray, sources: slice) -> None:
+        """Replace the errors at `rows` with `change` times those at `sources`."""
+        P = self.covariance
+        P[rows] = change @ P[sources]
+        P[:, rows] = P[:, sources] @ change.T

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mr_slam_descriptors.odometry.filter import Filter, Verdict
+from mr_slam_descriptors.odometry.filter import Filter
+from mr_slam_descriptors.odometry.update import Verdict
 
 _MIN_TRACKS = 5
 _MIN_AGREEING_SHARE = 0.5

@@ -15,6 +15,7 @@ from mr_slam_descriptors.odometry import inertial
 from mr_slam_descriptors.odometry.filter import Filter
 from mr_slam_descriptors.odometry.inertial import ImuBuffer, ImuState
 from mr_slam_descriptors.odometry.tracker import View
+from mr_slam_descriptors.odometry.update import update
 from mr_slam_descriptors.odometry.window import FREE_DEPTH, LENGTH, Window
 from mr_slam_descriptors.sensors import Rig
 
@@ -58,7 +59,7 @@ class Initialiser:
         bias = np.concatenate([samples[:, 1:4].mean(axis=0), np.zeros(3)])
         state = _levelled(views[0].stamp_ns, samples[:, 4:].mean(axis=0), bias)
         started = self._replay(state, _AT_REST, views[-LENGTH:])
-        started.update(views[0].stamp_ns, everything=True)
+        update(started, views[0].stamp_ns, everything=True)
         return started
 
     def _start_in_flight(self, views: list[View]) -> Filter | None:
@@ -74,7 +75,7 @@ class Initialiser:
             state = self._improve(state, legs, window, bearings, pull)
 
         started = self._replay(state, _IN_FLIGHT, views)
-        started.update(None, everything=True)
+        update(started, None, everything=True)
         fit = started.window.triangulate(bearings)
         sound = (fit.errors_rad < window.noise_rad) & (fit.points[:, 2] > 0)
         return started if sound.mean() > 0.7 and _scale_error(started) < _MAX_SCALE_ERROR else None

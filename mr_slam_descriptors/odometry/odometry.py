@@ -13,6 +13,7 @@ from mr_slam_descriptors.odometry.inertial import ImuBuffer, ImuState
 from mr_slam_descriptors.odometry.initialiser import MAX_SPAN_NS, Initialiser
 from mr_slam_descriptors.odometry.stillness import StillnessDetector
 from mr_slam_descriptors.odometry.tracker import Tracker, View
+from mr_slam_descriptors.odometry.update import update
 from mr_slam_descriptors.odometry.window import Window
 from mr_slam_descriptors.sensors import Frame, ImuNoise, Rig
 
@@ -103,7 +104,7 @@ class Odometry:
             self._start(self._initialiser.add_view(view, still_since_ns))
             return
         self._filter.add_view(view)
-        verdict = self._filter.update(still_since_ns)
+        verdict = update(self._filter, still_since_ns)
         self._tracker.drop(verdict.ids[~verdict.agreed])
         if reason := self._health.failure(self._filter, verdict, view.stamp_ns):
             self._restart(reason)

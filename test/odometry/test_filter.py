@@ -6,6 +6,7 @@ from mr_slam_descriptors.geometry import inverse, transform, unit
 from mr_slam_descriptors.odometry.filter import Filter
 from mr_slam_descriptors.odometry.inertial import ImuBuffer
 from mr_slam_descriptors.odometry.tracker import View
+from mr_slam_descriptors.odometry.update import update
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
 
@@ -40,7 +41,7 @@ def fly(seed, duration_s, recentre_every=0):
         order = np.flatnonzero(visible)[np.argsort(ids[visible])]
         seen = unit(rng.normal(rays[order], filter_.window.noise_rad))
         filter_.add_view(View(stamp_ns, ids[order], seen[:, None], ()))
-        filter_.update(None)
+        update(filter_, None)
         if recentre_every and step % recentre_every == 0:
             shift = shift + filter_.recentre()
         yield filter_, true_state(flight, (imu_ns - simulation.start_ns) * 1e-9), shift
