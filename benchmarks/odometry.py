@@ -71,7 +71,7 @@ def run_ours(folder: Path, mono: bool) -> tuple[Trajectory, dict[str, list[float
     settings, log = Settings(mono=mono), logging.getLogger(folder.name)
     recording = open_recording(folder, settings)
     odometry = Odometry(recording.calibration.rig, settings.max_tracks, log)
-    intake = Intake(odometry, recording.calibration.rig.time_shift_ns, log)
+    intake = Intake(odometry, recording.calibration.rig, log)
     times_ms: dict[str, list[float]] = defaultdict(list)
     with ExitStack() as timers:
         for stage, (owner, name) in STAGES.items():

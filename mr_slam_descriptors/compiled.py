@@ -4,11 +4,13 @@ Vectors are tuples, which live in registers: a kernel that uses them allocates n
 """
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Vector = tuple[float, float, float]
@@ -20,6 +22,23 @@ _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
 }
+
+
+class _Notice(event.Listener):
+    """Explains the first start's long silence, on a terminal."""
+
+    given = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.given and sys.stderr.isatty():
+            print("Compiling for this machine, which is needed only once...", file=sys.stderr)
+        self.given = True
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(signature: str) -> Callable[[Function], Function]:

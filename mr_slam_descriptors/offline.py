@@ -13,7 +13,7 @@ from pathlib import Path
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.evaluation.output import OdometryFile
-from mr_slam_descriptors.recordings.recording import Recording
+from mr_slam_descriptors.recordings.recording import Recording, timed
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.sensors import Frame
 from mr_slam_descriptors.server.server import Server
@@ -31,13 +31,13 @@ class Replay:
         self.frames_read = 0
         self.failure: InputError | None = None
         self.reading = True
-        self._measurements = recording.read()
+        self._measurements = timed(recording)
         self._odometry = OdometryFile(folder, robot.name)
 
     def play_round(self, start_ns: int, stopping: bool) -> list[bytes]:
         if self.reading:
             try:
-                self.reading = not stopping and self._feed()
+                self.reading = not stopping and self._feed(start_ns + _ROUND_NS)
             except InputError as error:
                 self.reading, self.failure = False, error
             if not self.reading:
@@ -46,15 +46,13 @@ class Replay:
         ticks_ns = range(start_ns, start_ns + _ROUND_NS, _TICK_NS)
         return [data for now_ns in ticks_ns if (data := self.robot.tick(now_ns))]
 
-    def _feed(self) -> bool:
-        """Give the robot a round of measurements. Returns whether there may be more."""
-        end_ns = None
-        for measurement in self._measurements:
+    def _feed(self, until_ns: int) -> bool:
+        """Give the robot its measurements so far. Returns whether there may be more."""
+        for played_ns, measurement in self._measurements:
             self.frames_read += isinstance(measurement, Frame)
             for estimate in self.robot.add(measurement):
                 self._odometry.write(estimate.stamp_ns, estimate.T_odom_imu)
-            end_ns = end_ns or measurement.stamp_ns + _ROUND_NS
-            if measurement.stamp_ns >= end_ns:
+            if played_ns >= until_ns:
                 return True
         return False
 

@@ -5,7 +5,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NoReturn
 
 from mr_slam_descriptors.errors import InputError
 
@@ -13,7 +15,8 @@ INTERRUPTED = 130
 
 
 def exit_with(main: Callable[[], int | None]) -> NoReturn:
-    """Run a program. Bad input ends it with one line, and Ctrl-C with none."""
+    """Run a program. Bad input ends it with one line; Ctrl-C or a closed pipe, with none."""
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         sys.exit(main())
     except InputError as error:
@@ -22,17 +25,22 @@ def exit_with(main: Callable[[], int | None]) -> NoReturn:
         sys.exit(INTERRUPTED)
 
 
+def load(module: str) -> ModuleType:
+    """Import one of the project's modules, which may compile its kernels.
+
+    Ctrl-C meanwhile ends the process at once, as numba and gtsam would turn it into a traceback.
+    """
+    with _handling(signal.SIG_DFL, signal.SIGINT):
+        return import_module(f"{__package__}.{module}")
+
+
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """Inside, Ctrl-C and SIGTERM only set the event, so that the work can end in good order."""
+    """Inside, Ctrl-C, SIGTERM and a hang-up only set the event, so that work ends in good order."""
     stop = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    before = [signal.signal(number, lambda *_: stop.set()) for number in numbers]
-    try:
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup
+    with _handling(lambda *_: stop.set(), signal.SIGINT, signal.SIGTERM, *hang_up):
         yield stop
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
 
 
 def limit_library_threads() -> None:
@@ -45,3 +53,13 @@ def limit_library_threads() -> None:
 
     cv2.setNumThreads(0)
     threadpoolctl.threadpool_limits(1)
+
+
+@contextmanager
+def _handling(handler: Any, *numbers: signal.Signals) -> Iterator[None]:
+    before = [signal.signal(number, handler) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, previous in zip(numbers, before, strict=True):
+            signal.signal(number, previous)

@@ -13,10 +13,13 @@ IMAGE, IMU = "sensor_msgs/msg/Image", "sensor_msgs/msg/Imu"
 IMAGE_DELAY_NS = 30_000_000  # an image is recorded after IMU samples that are newer
 
 
-def write_bag(folder, path):
+def write_bag(folder, path, compressed=False):
     types, recording = STORE.types, open_recording(folder, Settings())
     vector, unknown = types["geometry_msgs/msg/Vector3"], np.zeros(9)
-    with Writer(path) as bag:
+    bag = Writer(path)
+    if compressed:
+        bag.set_compression(Writer.CompressionFormat.LZ4)
+    with bag:
         imu = bag.add_connection("/imu0", IMU, typestore=STORE)
         cameras = [
             bag.add_connection(topic, IMAGE, typestore=STORE)

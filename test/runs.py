@@ -17,7 +17,7 @@ class Run:
         self.truth, self.robot, self.server = truth, Robot("ada", rig, Settings()), Server()
         estimates, self.messages = [], []
         for item in measurements:
-            for changed in change((item.stamp_ns - truth.stamps_ns[0]) * 1e-9, item):
+            for changed in change((item.stamp_ns - int(truth.stamps_ns[0])) * 1e-9, item):
                 estimates += self.robot.add(changed)
         self.robot.finish()
         while self.robot.unacknowledged:

@@ -3,11 +3,10 @@
 import argparse
 import logging
 from dataclasses import fields
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from mr_slam_descriptors.process import exit_with
+from mr_slam_descriptors.process import exit_with, load
 from mr_slam_descriptors.settings import Settings
 
 _TRAINING_STEPS = 12_000  # those of the shipped model
@@ -17,7 +16,7 @@ def main() -> None:
     arguments = _parser().parse_args()
     logging.basicConfig(format="%(name)s: %(message)s")
     module, function = arguments.handler.split(":")
-    exit_with(lambda: getattr(import_module(f"{__package__}.{module}"), function)(arguments))
+    exit_with(lambda: getattr(load(f"cli.{module}"), function)(arguments))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -59,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: results/<date and time>")
+    parser.add_argument("--out", default="", metavar="DIR", help="default: results/<date and time>")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results in DIR")
     parser.add_argument("--config", type=Path, metavar="FILE", help="YAML with the settings below")
     settings = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)

@@ -6,9 +6,10 @@ from dataclasses import fields
 from pathlib import Path
 
 from mr_slam_descriptors.cli.progress import progress_bar
-from mr_slam_descriptors.evaluation.output import claim_folder, dated_folder
+from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.evaluation.output import claim_folder, output_folder
 from mr_slam_descriptors.evaluation.results import write_results
-from mr_slam_descriptors.evaluation.table import print_summary
+from mr_slam_descriptors.evaluation.table import print_summary, require_a_map
 from mr_slam_descriptors.offline import Replay, run_fleet
 from mr_slam_descriptors.process import INTERRUPTED, limit_library_threads, stop_requests
 from mr_slam_descriptors.recordings.asl import read_truths
@@ -16,21 +17,19 @@ from mr_slam_descriptors.recordings.documents import read_options
 from mr_slam_descriptors.recordings.recording import name_recordings, open_recording
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.settings import Settings
+from mr_slam_descriptors.simulation import fleet
 
 
 def run(arguments: Namespace) -> int:
     paths = name_recordings(arguments.recordings)
-    return _map(paths, _settings(arguments), arguments.out or dated_folder(), arguments.overwrite)
+    return _map(paths, _settings(arguments), output_folder(arguments.out), arguments.overwrite)
 
 
 def demo(arguments: Namespace) -> int:
-    from mr_slam_descriptors.simulation import fleet
-
-    settings, folder = _settings(arguments), arguments.out or dated_folder()
-    claim_folder(folder, fleet.ROBOTS, arguments.overwrite)
+    settings, folder = _settings(arguments), output_folder(arguments.out)
     with progress_bar("Rendering", fleet.FRAMES) as show:
-        paths = fleet.write_fleet(folder, arguments.seed, show)
-    return _map(paths, settings, folder, overwrite=False)
+        paths = fleet.write_fleet(folder, arguments.overwrite, arguments.seed, show)
+    return _map(paths, settings, folder, arguments.overwrite)
 
 
 def _settings(arguments: Namespace) -> Settings:
@@ -49,8 +48,12 @@ def _map(paths: Mapping[str, Path], settings: Settings, folder: Path, overwrite:
         replays = [Replay(robot, recordings[robot.name], folder) for robot in robots]
         with progress_bar("Mapping", sum(each.frame_count for each in recordings.values())) as show:
             server = run_fleet(replays, stop, show)
-        print_summary(write_results(folder, server, truths), folder)
+        summary = write_results(folder, server, truths)
     for replay in replays:
         if replay.failure:
-            raise replay.failure
-    return INTERRUPTED if stop.is_set() else 0
+            raise InputError(f"{replay.failure}; the results so far are in {folder}")
+    print_summary(summary, folder)
+    if stop.is_set():
+        return INTERRUPTED
+    require_a_map(summary)
+    return 0

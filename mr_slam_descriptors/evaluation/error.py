@@ -6,6 +6,8 @@ import numpy as np
 
 from mr_slam_descriptors.geometry import Trajectory
 
+_MAX_GAP_NS = 500_000_000  # in the truth, to interpolate across
+
 
 def ate_m(pairs: Sequence[tuple[Trajectory, Trajectory]]) -> float | None:
     """Of (estimate, truth) pairs that share one alignment. None if too few poses have a truth."""
@@ -20,6 +22,8 @@ def ate_m(pairs: Sequence[tuple[Trajectory, Trajectory]]) -> float | None:
 
 def _side_by_side(estimate: Trajectory, truth: Trajectory) -> np.ndarray:
     times, known = (each.stamps_ns - truth.stamps_ns[0] for each in (estimate, truth))
-    inside = (times >= 0) & (times <= known[-1])
+    before, after = np.searchsorted(known, times, "right") - 1, np.searchsorted(known, times)
+    inside = (before >= 0) & (after < len(known))
+    inside[inside] = known[after[inside]] - known[before[inside]] <= _MAX_GAP_NS
     expected = [np.interp(times[inside], known, axis) for axis in truth.poses[:, :3, 3].T]
     return np.column_stack([estimate.poses[inside, :3, 3], *expected])

@@ -1,7 +1,9 @@
 """The output folder, and the trajectory files in it."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -12,23 +14,32 @@ from mr_slam_descriptors.geometry import to_row
 
 SUMMARY = "summary.json"
 
-
-def dated_folder() -> Path:
-    return Path("results") / datetime.now().astimezone().strftime("%Y-%m-%d_%H-%M-%S")
+_TRAJECTORY = re.compile(r"(?P<robot>\w+)(\.\d+|(?P<odometry>\.odometry))?\.tum")
 
 
-def claim_folder(folder: Path, robots: Iterable[str], overwrite: bool) -> None:
-    """Make `folder` ready for these robots' results. Files of any other name are left alone."""
-    ours = re.compile(rf"{re.escape(SUMMARY)}|({'|'.join(robots)})(\.odometry|\.\d+)?\.tum")
+def output_folder(given: str) -> Path:
+    dated = datetime.now().astimezone().strftime("results/%Y-%m-%d_%H-%M-%S")
+    return Path(given or dated).expanduser()
+
+
+def claim_folder(
+    folder: Path, robots: Collection[str], overwrite: bool, odometry: bool = True
+) -> None:
+    """Make `folder` ready for the results of `robots` or, if none are named, of any robot.
+
+    Overwriting removes their files, and those of the run that the folder's summary describes.
+    Without `odometry`, odometry files are left to the robots that write them.
+    """
     with blaming(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        for path in sorted(path for path in folder.iterdir() if ours.fullmatch(path.name)):
-            if not overwrite:
-                raise InputError(
-                    f"{path}: holds earlier results; choose another folder, or replace them with "
-                    "--overwrite (overwrite:=true in ROS)"
-                )
-            path.unlink()
+        names = {*robots, *_earlier_robots(folder)}
+        for path in sorted(folder.iterdir()):
+            match = _TRAJECTORY.fullmatch(path.name)
+            if match and (odometry or not match["odometry"]):
+                if match["robot"] in names or not (robots or overwrite):
+                    _clear(path, overwrite)
+            elif path.name == SUMMARY:
+                _clear(path, overwrite)
 
 
 def tum_line(stamp_ns: int, T: np.ndarray) -> str:
@@ -40,10 +51,11 @@ def tum_line(stamp_ns: int, T: np.ndarray) -> str:
 class OdometryFile:
     """Written as the poses come, so that whatever stops the run, they are kept."""
 
-    def __init__(self, folder: Path, robot: str) -> None:
+    def __init__(self, folder: Path, robot: str, overwrite: bool = False) -> None:
         self._path = folder / f"{robot}.odometry.tum"
         with blaming(self._path):
             folder.mkdir(parents=True, exist_ok=True)
+            _clear(self._path, overwrite)
             self._file = self._path.open("x", buffering=1)
 
     def write(self, stamp_ns: int, T_odom_imu: np.ndarray) -> None:
@@ -53,3 +65,18 @@ class OdometryFile:
     def close(self) -> None:
         with blaming(self._path):
             self._file.close()
+
+
+def _clear(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise InputError(
+            f"{path}: holds earlier results; choose another folder, or replace them with "
+            "--overwrite (overwrite:=true in ROS)"
+        )
+    path.unlink(missing_ok=True)
+
+
+def _earlier_robots(folder: Path) -> list[str]:
+    with suppress(OSError, ValueError, LookupError, TypeError):  # no summary, or not one of ours
+        return list(json.loads((folder / SUMMARY).read_text())["robots"])
+    return []

@@ -6,9 +6,19 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.evaluation.results import Summary
 
 _HEADINGS = ("Frames", "Keyframes", "Loops", "Up B/s", "Down B/s", "ms/frame")
+_START_ADVICE = (
+    "Odometry starts once it sees corners while it rests or accelerates. Check that the IMU is in "
+    "rad/s and m/s^2, that stamps are nanoseconds, and which way round the camera's pose is"
+)
+
+
+def require_a_map(summary: Summary) -> None:
+    if not summary.maps:
+        raise InputError(f"no robot made a keyframe: {', '.join(summary.robots)}")
 
 
 def print_summary(summary: Summary, folder: Path) -> None:
@@ -29,5 +39,5 @@ def print_summary(summary: Summary, folder: Path) -> None:
         print(f"Map {number + 1}: {', '.join(names)}{score}")
     for name, robot in summary.robots.items():
         if not robot.keyframes:
-            print(f"{name} is in no map: odometry starts once it sees corners, and rests or sways")
+            print(f"{name} is in no map. {_START_ADVICE}")
     print(f"Results are in {folder}")

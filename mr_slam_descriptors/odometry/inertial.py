@@ -54,6 +54,9 @@ class ImuBuffer:
         self._stamps_ns.append(sample.stamp_ns)
         self._values.append(sample.gyro_rad_s + sample.accel_m_s2)
 
+    def clear(self) -> None:
+        self._stamps_ns, self._values = [], []
+
     def forget_before(self, stamp_ns: int) -> None:
         count = max(bisect_right(self._stamps_ns, stamp_ns) - 1, 0)
         del self._stamps_ns[:count], self._values[:count]

@@ -77,6 +77,12 @@ class Odometry:
         self._estimate = Estimate(frame.stamp_ns, T @ state.T_odom_imu, T[:3, :3] @ state.v_odom)
         return self._estimate
 
+    def rewind(self) -> None:
+        """Forget all stamps, as the sensors' clock has stepped back."""
+        self._restart("the clock stepped back")
+        self.imu.clear()
+        self._imu_ns, self._view_ns = None, -_VIEW_PERIOD_NS
+
     def _predict(self, frame: Frame) -> np.ndarray:
         """Carry the state to `frame`, and return how the IMU turned on the way."""
         start_ns, end_ns = self._imu_ns, self.imu_time_ns(frame)

@@ -28,6 +28,11 @@ class AslFolder:
         self._files = [_read_table(root / name / "data.csv", 1, _file_name) for name in names]
         self._imu = _read_table(root / "imu0" / "data.csv", 6, _numbers)
         self.frame_count = len(self._files[0])
+        if self._files[0].keys().isdisjoint(self._files[-1]):
+            raise InputError(
+                f"{root / 'cam1' / 'data.csv'}: shares no stamp with cam0, so no images pair; "
+                "make the stamps equal, or give --mono"
+            )
         if min(self._imu) > max(self._files[0]) or max(self._imu) < min(self._files[0]):
             raise InputError(
                 f"{root / 'imu0' / 'data.csv'}: its stamps do not overlap those of cam0; both must "
@@ -62,14 +67,19 @@ def read_truths(recordings: Mapping[str, Path]) -> dict[str, Trajectory]:
 
 
 def _read_truth(path: Path) -> Trajectory:
-    table = _read_table(path, 7, _numbers)
+    table = _read_table(path, 7, lambda cells: tuple(map(float, cells)))
+    rows = np.array(list(table.values()))[:, [0, 1, 2, 4, 5, 6, 3]]
+    tracked = np.isfinite(rows).all(axis=1)  # motion capture writes NaN while it loses its markers
+    if not tracked.any():
+        raise InputError(f"{path}: no row has a finite pose")
     with blaming(path, ValueError):
-        poses = from_row(np.array(list(table.values()))[:, [0, 1, 2, 4, 5, 6, 3]])
-    return Trajectory(np.array(list(table)), poses)
+        return Trajectory(np.array(list(table))[tracked], from_row(rows[tracked]))
 
 
 def _file_name(cells: list[str]) -> str:
-    return cells[0].strip()
+    if not (name := cells[0].strip()):
+        raise ValueError
+    return name
 
 
 def _numbers(cells: list[str]) -> tuple[float, ...]:

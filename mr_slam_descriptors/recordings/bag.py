@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rosbags.highlevel import AnyReader, AnyReaderError
 from rosbags.rosbag1 import ReaderError
+from rosbags.serde import SerdeError
 
 from mr_slam_descriptors.errors import InputError, blaming
 from mr_slam_descriptors.recordings import messages
@@ -13,6 +14,7 @@ from mr_slam_descriptors.recordings.calibration import Calibration
 from mr_slam_descriptors.sensors import Frame, ImuSample
 
 _IMAGE, _IMU = "sensor_msgs/msg/Image", "sensor_msgs/msg/Imu"
+_DAMAGE = (AnyReaderError, ReaderError, SerdeError, RuntimeError)  # the last is LZ4's
 
 
 class Bag:
@@ -20,16 +22,19 @@ class Bag:
         self._path = path
         with self._open() as reader:
             topics = reader.topics
-        for topic, kind in ((calibration.image_topics[0], _IMAGE), (calibration.imu_topic, _IMU)):
+        images = [name for name, info in topics.items() if info.msgtype == _IMAGE]
+        cameras = calibration.image_topics[: max(len(images), 1)]  # one topic is a mono robot
+        for topic, kind in [
+            *((camera, _IMAGE) for camera in cameras),
+            (calibration.imu_topic, _IMU),
+        ]:
             if topic not in topics or topics[topic].msgtype != kind:
                 held = ", ".join(f"{name} ({info.msgtype})" for name, info in topics.items())
+                other_way = ", or give --mono" if topic in cameras[1:] else ""
                 raise InputError(
                     f"{path}: has no {kind} on {topic}; it holds {held or 'nothing'}. "
-                    f"Set rostopic in {calibration.path}"
+                    f"Set rostopic in {calibration.path}{other_way}"
                 )
-        cameras = [
-            t for t in calibration.image_topics if t in topics and topics[t].msgtype == _IMAGE
-        ]
         self.calibration = calibration.first_cameras(len(cameras))
         self.frame_count = topics[cameras[0]].msgcount
 
@@ -54,6 +59,6 @@ class Bag:
 
     @contextmanager
     def _open(self) -> Iterator[AnyReader]:
-        damage = blaming(f"{self._path}: unreadable bag", AnyReaderError, ReaderError)
+        damage = blaming(f"{self._path}: unreadable bag", *_DAMAGE)
         with damage, AnyReader([self._path]) as reader:
             yield reader

@@ -15,7 +15,7 @@ from mr_slam_descriptors.sensors import ImuNoise, Rig
 CAMERAS = ("cam0", "cam1")
 _IS_EQUIDISTANT = {"radial-tangential": False, "radtan": False, "equidistant": True}
 _SIDES_PX = (64, 8192)
-_MIN_BASELINE_M = 0.005
+_MIN_BASELINE_M, _MAX_REACH_M = 0.005, 10.0
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,7 @@ def _chains(path: Path) -> dict[str, Section]:
         if "gyroscope_noise_density" in document:  # Kalibr's input has no imu0 around it
             found["imu0"] = document
         for name, section in found.items():
-            if sensors.setdefault(name, section).entries != section.entries:
-                raise section.error(f"contradicts {sensors[name].source}; keep only one of them")
+            sensors[name] = sensors.get(name, section).merged(section)
     for name in ("cam0", "imu0"):
         if name not in sensors:
             raise InputError(
@@ -128,6 +127,8 @@ def _extrinsics(view: Section, T_imu_body: np.ndarray) -> np.ndarray:
         raise view.error("the camera's pose on the IMU is missing: T_BS, T_cam_imu or T_imu_cam")
     if not np.allclose(stated, stated[0], atol=1e-3):
         raise view.error("its T_BS, T_cam_imu or T_imu_cam contradict each other; keep only one")
+    if (reach_m := np.linalg.norm(stated[0][:3, 3])) > _MAX_REACH_M:
+        raise view.error(f"the camera is {reach_m:.0f} m from the IMU; is its position in metres?")
     return stated[0]
 
 

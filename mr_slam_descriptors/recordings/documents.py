@@ -1,6 +1,5 @@
 """YAML files, with errors that name the file and the key."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,18 @@ from mr_slam_descriptors.errors import InputError, blaming
 _MAX_BYTES = 1_000_000
 
 
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses a key that is given twice, of which PyYAML would keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise ValueError(f"line {key.start_mark.line + 1}: '{key.value}' is given twice")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
 @dataclass(frozen=True)
 class Section:
     """A mapping within a YAML file."""
@@ -23,11 +34,12 @@ class Section:
 
     @classmethod
     def load(cls, path: Path) -> "Section":
-        with blaming(path, yaml.YAMLError, RecursionError):
+        with blaming(path, yaml.YAMLError, RecursionError, ValueError):
             if path.stat().st_size > _MAX_BYTES:
                 raise InputError(f"{path}: expected a YAML file, of at most {_MAX_BYTES} bytes")
             # OpenCV's spelling of the directive, which OpenVINS's files carry, is not YAML.
-            entries = yaml.safe_load(re.sub(r"%YAML:1\.0", "", path.read_text("utf-8-sig")))
+            text = path.read_text("utf-8-sig").replace("%YAML:1.0", "")
+            entries = yaml.load(text, _StrictLoader) or {}
         if not isinstance(entries, dict):
             raise InputError(f"{path}: expected YAML lines of the form 'name: value'")
         return cls(str(path), entries)
@@ -54,6 +66,14 @@ class Section:
         if len(values) != count or not np.isfinite(values).all():
             raise refusal
         return values
+
+    def merged(self, other: "Section") -> "Section":
+        """What two files say of one thing, as Kalibr's inputs and outputs do."""
+        for key in sorted(self.entries.keys() & other.entries.keys(), key=str):
+            if self[key] != other[key]:
+                raise other.error(f"'{key}' contradicts {self.source}; keep only one of them")
+        fuller = max(self, other, key=lambda section: len(section.entries))
+        return Section(fuller.source, self.entries | other.entries)
 
     def error(self, reason: str) -> InputError:
         return InputError(f"{self.source}: {reason}")

@@ -19,6 +19,8 @@ from mr_slam_descriptors.sensors import Frame, ImuSample
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
+_MAX_PAUSE_NS = 2_000_000_000
+
 
 class Recording(Protocol):
     calibration: Calibration  # of the cameras that are read
@@ -39,8 +41,9 @@ def open_recording(path: Path, settings: Settings) -> Recording:
             f"{path}: holds no calibration{'' if is_bag else ' (cam0/sensor.yaml)'}; give one "
             f"with --calibration. EuRoC's is {EUROC_CALIBRATION}"
         )
-    source = path if holds_sensor_files(path) else Path(settings.calibration).expanduser()
-    calibration = read_calibration(source, settings.mono)
+    if not (given := Path(settings.calibration).expanduser()).exists():
+        raise InputError(f"{given}: no such calibration folder or file")
+    calibration = read_calibration(path if holds_sensor_files(path) else given, settings.mono)
     recording: Recording
     if is_bag:
         from mr_slam_descriptors.recordings.bag import Bag  # slow to import
@@ -52,6 +55,16 @@ def open_recording(path: Path, settings: Settings) -> Recording:
     if not any(isinstance(measurement, Frame) for measurement in recording.read()):
         raise InputError(f"{path}: holds no image of the first camera")
     return recording
+
+
+def timed(recording: Recording) -> Iterator[tuple[int, ImuSample | Frame]]:
+    """Each measurement with the nanoseconds played so far. A leap in the stamps takes no time."""
+    played_ns, previous_ns = 0, None
+    for measurement in recording.read():
+        step_ns = 0 if previous_ns is None else measurement.stamp_ns - previous_ns
+        played_ns += step_ns if abs(step_ns) <= _MAX_PAUSE_NS else 0
+        previous_ns = measurement.stamp_ns
+        yield played_ns, measurement
 
 
 def name_recordings(arguments: Sequence[str]) -> dict[str, Path]:

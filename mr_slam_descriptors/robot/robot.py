@@ -31,16 +31,16 @@ class Robot:
         self._rig, self._settings = rig, settings
         self._student = load_student(settings)
         self.odometry = Odometry(rig, settings.max_tracks, self._log)
-        self._intake = Intake(self.odometry, rig.time_shift_ns, self._log)
+        self._intake = Intake(self.odometry, rig, self._log)
         self._outbox = Outbox(self._log)
         self._keyframes: KeyframeMaker | None = None
         self._session, self._sequence = session, 0
-        self._frames, self._first_ns, self._last_ns, self._odometry_cpu_s = 0, 0, 0, 0.0
+        self._frames, self._last_ns, self._duration_ns, self._odometry_cpu_s = 0, 0, 0, 0.0
 
     @property
     def tally(self) -> Tally:
         cpu_ms = 1e3 * self._odometry_cpu_s / max(self._frames, 1)
-        return Tally(self._frames, (self._last_ns - self._first_ns) * 1e-9, cpu_ms)
+        return Tally(self._frames, self._duration_ns * 1e-9, cpu_ms)
 
     @property
     def unacknowledged(self) -> int:
@@ -73,6 +73,7 @@ class Robot:
 
     def finish(self) -> None:
         """Queue the last keyframes and the farewell. Tick on until nothing is unacknowledged."""
+        self._intake.finish()
         self._post_keyframes(final=True)
         self._post(None)
 
@@ -80,7 +81,7 @@ class Robot:
         start_s = time.thread_time()
         estimate = self.odometry.process(frame)
         self._odometry_cpu_s += time.thread_time() - start_s
-        self._first_ns = self._first_ns if self._frames else frame.stamp_ns
+        self._duration_ns += max(frame.stamp_ns - self._last_ns, 0) if self._frames else 0
         self._frames, self._last_ns = self._frames + 1, frame.stamp_ns
         return estimate
 
@@ -94,11 +95,8 @@ class Robot:
         """That of the current session. Each start of the odometry begins one."""
         if self._keyframes is None or self._keyframes.window is not window:
             if self._keyframes:
-                self._session, self._sequence, self.correction = (
-                    (self._session + 1) % 2**32,
-                    0,
-                    None,
-                )
+                self._session, self._sequence = (self._session + 1) % 2**32, 0
+                self.correction = None
             camera, period_s = self._rig.cameras[0], self._settings.keyframe_period_s
             self._keyframes = KeyframeMaker(window, camera, self._student, period_s)
         return self._keyframes

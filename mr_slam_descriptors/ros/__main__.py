@@ -1,13 +1,13 @@
-"""The nodes' executables. They import late, so that Ctrl-C ends even a starting node quietly."""
+"""The nodes' executables."""
 
+import argparse
 import sys
 from functools import partial
-from importlib import import_module
 from importlib.util import find_spec
 from typing import NoReturn
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.process import exit_with
+from mr_slam_descriptors.process import exit_with, load
 
 
 def require_ros() -> None:
@@ -16,12 +16,16 @@ def require_ros() -> None:
 
 
 def _main(kind: str) -> NoReturn:
+    parser = argparse.ArgumentParser(f"mr-slam-{kind}", description=f"The {kind} node.")
+    parser.add_argument(
+        "--ros-args", nargs=argparse.REMAINDER, help="remappings and parameters: see docs/ros.md"
+    )
+    parser.parse_args()
+
     def run() -> None:
         require_ros()
-        from mr_slam_descriptors.ros.host import run_hosted
-
-        node = getattr(import_module(f"{__package__}.{kind}_node"), f"{kind.title()}Node")
-        run_hosted(kind, lambda host: node(host).run())
+        node = getattr(load(f"ros.{kind}_node"), f"{kind.title()}Node")
+        load("ros.host").run_hosted(kind, lambda host: node(host).run())
 
     exit_with(run)
 
@@ -29,4 +33,4 @@ def _main(kind: str) -> NoReturn:
 robot, server, player = (partial(_main, kind) for kind in ("robot", "server", "player"))
 
 if __name__ == "__main__":
-    _main(sys.argv[1])
+    _main(sys.argv.pop(1))

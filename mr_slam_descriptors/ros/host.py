@@ -15,6 +15,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
+from mr_slam_descriptors.errors import blaming
 from mr_slam_descriptors.process import limit_library_threads, stop_requests
 from mr_slam_descriptors.settings import Settings, parse_value
 
@@ -88,7 +89,8 @@ def run_hosted(name: str, program: Callable[[Host], None]) -> None:
     limit_library_threads()
     # With rclpy's own signal handlers, nothing could be published after Ctrl-C.
     with stop_requests() as stop:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        with blaming("--ros-args", RuntimeError):
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         host, log = Host(name, stop), logging.getLogger("mr_slam")
         log.handlers, log.propagate = [_RosLog(host.node)], False
         log.setLevel(logging.INFO)

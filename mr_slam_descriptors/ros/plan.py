@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.evaluation.output import claim_folder, dated_folder
+from mr_slam_descriptors.evaluation.output import claim_folder, output_folder
 from mr_slam_descriptors.recordings.documents import read_options
 from mr_slam_descriptors.recordings.recording import name_recordings, open_recording
 from mr_slam_descriptors.settings import Settings, parse_value
@@ -53,14 +53,15 @@ def plan(given: Mapping[str, str]) -> list[Process]:
     settings = Settings.parse(arguments)
     rate = check_rate(parse_value("rate", arguments["rate"], float))
     overwrite = parse_value("overwrite", arguments["overwrite"], bool)
-    folder = Path(arguments["output"] or dated_folder()).expanduser().absolute()
-    listed = [part.strip() for part in arguments["recordings"].split(",") if part.strip()]
-    paths = name_recordings(listed) if listed else _simulate(folder, overwrite)
-
+    for name in sorted(arguments.keys() - _MEANINGS):
+        print(f"{name} is not an argument of this launch file; there are {', '.join(_MEANINGS)}")
+    folder = output_folder(arguments["output"])
     # Loading the model checks it, and the import compiles the kernels once for all robots.
     from mr_slam_descriptors.robot.robot import load_student
 
     load_student(settings)
+    listed = [part.strip() for part in arguments["recordings"].split(",") if part.strip()]
+    paths = name_recordings(listed) if listed else _simulate(folder, overwrite)
     processes = []
     for name, path in paths.items():
         own = asdict(_settings_for(path, settings))
@@ -87,9 +88,8 @@ def check_rate(rate: float) -> float:
 def _simulate(folder: Path, overwrite: bool) -> dict[str, Path]:
     from mr_slam_descriptors.simulation import fleet
 
-    claim_folder(folder, fleet.ROBOTS, overwrite)
     print(_NO_RECORDINGS, flush=True)
-    return fleet.write_fleet(folder, seed=0, on_frames=lambda _: None)
+    return fleet.write_fleet(folder, overwrite, seed=0, on_frames=lambda _: None)
 
 
 def _settings_for(path: Path, settings: Settings) -> Settings:

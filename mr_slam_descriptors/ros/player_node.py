@@ -10,7 +10,7 @@ from sensor_msgs.msg import Image, Imu
 from std_msgs.msg import Empty
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.recordings.recording import open_recording
+from mr_slam_descriptors.recordings.recording import open_recording, timed
 from mr_slam_descriptors.ros import conversions, topics
 from mr_slam_descriptors.ros.host import Host
 from mr_slam_descriptors.ros.plan import check_rate
@@ -55,16 +55,16 @@ class PlayerNode:
 
     def _play(self) -> None:
         prefix = f"{self._host.node.get_namespace()}/".lstrip("/")
-        start_s, first_ns = time.monotonic(), None
-        for measurement in self._recording.read():
-            stamp_ns = measurement.stamp_ns
-            first_ns = stamp_ns if first_ns is None else first_ns
-            due_s = start_s + (stamp_ns - first_ns) * 1e-9 / self._rate
+        start_s = time.monotonic()
+        for played_ns, measurement in timed(self._recording):
+            due_s = start_s + played_ns * 1e-9 / self._rate
             if self._host.stop.wait(due_s - time.monotonic()):
                 return
             if not isinstance(measurement, Frame):
                 self._imu.publish(conversions.imu_message(measurement, f"{prefix}imu"))
                 continue
             for camera, image in enumerate(measurement.images):
-                message = conversions.image_message(stamp_ns, image, f"{prefix}cam{camera}")
+                message = conversions.image_message(
+                    measurement.stamp_ns, image, f"{prefix}cam{camera}"
+                )
                 self._cameras[camera].publish(message)

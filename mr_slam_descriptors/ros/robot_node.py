@@ -4,7 +4,6 @@ import logging
 import math
 import secrets
 import time
-from contextlib import ExitStack, closing
 from pathlib import Path
 
 from geometry_msgs.msg import PoseStamped
@@ -12,7 +11,7 @@ from nav_msgs.msg import Odometry
 from std_msgs.msg import Empty, UInt8MultiArray
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.evaluation.output import OdometryFile
+from mr_slam_descriptors.evaluation.output import OdometryFile, output_folder
 from mr_slam_descriptors.odometry.odometry import Estimate
 from mr_slam_descriptors.protocol.records import ROBOT_NAME
 from mr_slam_descriptors.recordings.calibration import read_calibration
@@ -38,8 +37,9 @@ class RobotNode:
         if not settings.calibration:
             raise InputError("no calibration was given: add -p calibration:=PATH")
         calibration = read_calibration(Path(settings.calibration).expanduser(), settings.mono)
-        self._output = host.parameter("output", "")
+        output, overwrite = host.parameter("output", ""), host.parameter("overwrite", False)
         self._robot = Robot(name, calibration.rig, settings, session=secrets.randbits(32))
+        self._file = OdometryFile(output_folder(output), name, overwrite) if output else None
         self._sensors = SensorTopics(node, calibration)
         self._corrections = host.inbox(UInt8MultiArray, topics.CORRECTIONS, topics.LINK_QOS)
         self._ended = host.inbox(Empty, topics.END, topics.LINK_QOS)
@@ -48,26 +48,19 @@ class RobotNode:
         self._pose = node.create_publisher(PoseStamped, topics.POSE, 10)
 
     def run(self) -> None:
-        with ExitStack() as ending:
-            ending.callback(self._finish)
-            file = None
-            if self._output:
-                folder = Path(self._output).expanduser()
-                file = ending.enter_context(closing(OdometryFile(folder, self._robot.name)))
-            self._track(file)
+        try:
+            self._track()
+        finally:
+            self._finish()
 
-    def _track(self, file: OdometryFile | None) -> None:
-        host, heard_s = self._host, 0.0
-        while not host.stop.is_set() and not (
-            self._ended and time.monotonic() > heard_s + _QUIET_S
-        ):
+    def _track(self) -> None:
+        host, quiet_at_s = self._host, 0.0
+        while not host.stop.is_set() and not (self._ended and time.monotonic() > quiet_at_s):
             self._exchange()
             for measurement in self._sensors.take():
                 for estimate in self._robot.add(measurement):
                     self._publish(estimate)
-                    if file:
-                        file.write(estimate.stamp_ns, estimate.T_odom_imu)
-                heard_s = time.monotonic()
+                quiet_at_s = time.monotonic() + _QUIET_S
             if host.every(0.2, "subscribe"):
                 self._sensors.subscribe()
             if host.every(5.0, "report"):
@@ -87,6 +80,8 @@ class RobotNode:
 
     def _publish(self, estimate: Estimate) -> None:
         robot, stamp_ns, T_odom_imu = self._robot, estimate.stamp_ns, estimate.T_odom_imu
+        if self._file:
+            self._file.write(stamp_ns, T_odom_imu)
         if self._odometry.get_subscription_count():
             self._odometry.publish(
                 conversions.odometry_message(stamp_ns, T_odom_imu, estimate.v_odom, robot.name)
@@ -97,6 +92,8 @@ class RobotNode:
 
     def _finish(self) -> None:
         self._robot.finish()
+        if self._file:
+            self._file.close()
         left, deadline_s, hurry_s = 0, math.inf, math.inf
         while self._robot.unacknowledged and (now_s := time.monotonic()) < min(deadline_s, hurry_s):
             if left != self._robot.unacknowledged:

@@ -4,15 +4,14 @@ import logging
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 
 from rclpy.publisher import Publisher
 from std_msgs.msg import UInt8MultiArray
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.evaluation.output import claim_folder, dated_folder
+from mr_slam_descriptors.evaluation.output import claim_folder, output_folder
 from mr_slam_descriptors.evaluation.results import write_results
-from mr_slam_descriptors.evaluation.table import print_summary
+from mr_slam_descriptors.evaluation.table import print_summary, require_a_map
 from mr_slam_descriptors.protocol.records import ROBOT_NAME
 from mr_slam_descriptors.recordings.asl import read_truths
 from mr_slam_descriptors.recordings.recording import name_recordings
@@ -36,8 +35,8 @@ class ServerNode:
                 raise InputError(f"robots holds {name!r}, which is not a legal name for a robot")
         self._exit_when_done = host.parameter("exit_when_done", False)
         self._truths = read_truths(name_recordings(host.names("score_against")))
-        self._folder = Path(host.parameter("output", "") or dated_folder()).expanduser()
-        claim_folder(self._folder, [], host.parameter("overwrite", False))
+        self._folder = output_folder(host.parameter("output", ""))
+        claim_folder(self._folder, self._listed, host.parameter("overwrite", False), odometry=False)
         self._downlinks: dict[str, Publisher] = {}
         self._inbox: deque[tuple[str, UInt8MultiArray]] = deque()
 
@@ -47,7 +46,10 @@ class ServerNode:
         while not self._all_finished() and time.monotonic() < deadline_s:
             self._exchange()
         self._server.optimise()
-        print_summary(write_results(self._folder, self._server, self._truths), self._folder)
+        summary = write_results(self._folder, self._server, self._truths)
+        print_summary(summary, self._folder)
+        if not self._host.stop.is_set():
+            require_a_map(summary)
 
     def _serve(self) -> None:
         host, server = self._host, self._server

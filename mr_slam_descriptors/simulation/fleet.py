@@ -1,10 +1,10 @@
 """The demo's fleet: three robots that each fly most of a lap of one hall."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
+from mr_slam_descriptors.evaluation.output import claim_folder
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.recorder import record
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
@@ -16,8 +16,12 @@ _DURATION_S = 20
 FRAMES = len(ROBOTS) * _DURATION_S * Simulation.camera_hz
 
 
-def write_fleet(output: Path, seed: int, on_frames: Callable[[int], None]) -> dict[str, Path]:
+def write_fleet(
+    output: Path, overwrite: bool, seed: int, on_frames: Callable[[int], None]
+) -> dict[str, Path]:
     """Write a recording for each robot below `output`, and return their folders."""
+    if not overwrite:  # refuse before the work; with it, remove nothing until the run starts
+        claim_folder(output, ROBOTS, overwrite)
     world, done = World.generate(seed), count(1)
     flights = (
         Flight(3 * seed, start_rad=0.0, take_off_s=1.0),
@@ -25,11 +29,7 @@ def write_fleet(output: Path, seed: int, on_frames: Callable[[int], None]) -> di
         Flight(3 * seed + 2, start_rad=4.2, landing_s=_DURATION_S - 1.0),
     )
     folders = {robot: output / f"simulation_{seed}" / robot for robot in ROBOTS}
-
-    def fly(folder: Path, flight: Flight, cameras: int) -> None:
+    for folder, flight, cameras in zip(folders.values(), flights, _CAMERAS, strict=True):
         simulation = Simulation(world, flight, simulated_rig(cameras), _DURATION_S, flight.seed)
         record(folder, simulation, lambda: on_frames(next(done)))
-
-    with ThreadPoolExecutor(len(ROBOTS)) as pool:
-        list(pool.map(fly, folders.values(), flights, _CAMERAS))
     return folders

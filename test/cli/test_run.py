@@ -36,7 +36,9 @@ def test_earlier_results_are_kept_unless_the_user_says_otherwise(brief, tmp_path
         (out / name).write_text("mine")
     assert "--overwrite" in mr_slam("run", brief, "--out", out, status=1).stderr
     mr_slam("run", tmp_path / "absent", "--out", out, "--overwrite", status=1)
-    assert (out / "brief.2.tum").read_text() == "mine"
+    (out / "alpha.tum").write_text("mine")
+    mr_slam("demo", "--out", out, "--overwrite", "--model", "absent.onnx", status=1)
+    assert (out / "brief.2.tum").read_text() == (out / "alpha.tum").read_text() == "mine"
     mr_slam("run", brief, "--out", out, "--overwrite")
     assert not (out / "brief.2.tum").exists()
     assert (out / "brief.truth.tum").read_text() == "mine"
@@ -75,14 +77,24 @@ def test_settings_come_from_a_file_and_options_win(fleet, tmp_path):
     assert "'max_track' is not a setting" in mr_slam(*run, status=1).stderr
 
 
-def test_ctrl_c_leaves_the_results_so_far(fleet, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_leaves_the_results_so_far(fleet, tmp_path, number):
     recordings = [f"r{copy}={fleet / 'ada'}" for copy in range(6)]
     odometry = tmp_path / "r0.odometry.tum"
     with subprocess.Popen([*MR_SLAM, "run", *recordings, "--out", tmp_path], stderr=-1) as run:
         while run.poll() is None and not (odometry.exists() and odometry.stat().st_size > 2000):
             time.sleep(0.005)
-        run.send_signal(signal.SIGINT)
+        run.send_signal(number)
         assert (run.stderr.read(), run.wait()) == (b"", 130)
     robot = summary(tmp_path)["robots"]["r0"]
     assert 20 < robot["frames"] < 160
     assert len(np.loadtxt(tmp_path / "r0.tum")) == robot["keyframes"] >= 3
+
+
+def test_a_run_that_maps_nothing_fails_and_says_what_to_check(fleet, tmp_path):
+    table = shutil.copytree(fleet / "bob", tmp_path / "bob") / "mav0/imu0/data.csv"
+    rows = [line.split(",") for line in table.read_text().splitlines()[1:]]
+    table.write_text("\n".join(",".join([row[0], *row[4:], *row[1:4]]) for row in rows))
+    done = mr_slam("run", tmp_path / "bob", "--out", tmp_path, status=1)
+    assert "rad/s and m/s^2" in done.stdout
+    assert done.stderr == "error: no robot made a keyframe: bob\n"

@@ -6,6 +6,7 @@ from mr_slam_descriptors.evaluation.output import tum_line
 from mr_slam_descriptors.evaluation.results import write_results
 from mr_slam_descriptors.geometry import Trajectory, pose
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.simulation.motion import Flight
 
 from scenes import flight_keyframes, landmarks, random_pose, send
 
@@ -35,3 +36,10 @@ def test_sessions_share_a_file_only_if_they_share_a_map(tmp_path):
     assert summary.maps == [["ada"], ["ada.2"]]
     assert (summary.robots["ada"].keyframes, summary.robots["ada"].sessions) == (60, 3)
     assert [len(np.loadtxt(tmp_path / f"{name}.tum")) for name in ("ada", "ada.2")] == [40, 20]
+
+
+def test_error_leaves_out_poses_in_a_gap_of_the_truth():
+    whole = Trajectory(np.arange(100) * 10**8, Flight(0).T_world_imu(np.arange(100) / 10))
+    kept = np.r_[5:30, 70:95]
+    gappy = Trajectory(whole.stamps_ns[kept], whole.poses[kept])
+    assert ate_m([(whole, gappy)]) == pytest.approx(0, abs=1e-9)

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.recordings.recording import name_recordings, open_recording
+from mr_slam_descriptors.recordings.asl import read_truths
+from mr_slam_descriptors.recordings.recording import name_recordings, open_recording, timed
 from mr_slam_descriptors.sensors import Frame
 from mr_slam_descriptors.settings import Settings
 
@@ -83,3 +84,27 @@ def test_robots_get_legal_and_unique_names(tmp_path):
     for arguments in (["a=x", "a=y"], ["9lives=x"]):
         with pytest.raises(InputError, match="name"):
             name_recordings(arguments)
+
+
+def test_cameras_that_never_pair_are_refused_unless_one_is_asked_for(brief):
+    table = brief / "mav0/cam1/data.csv"
+    table.write_text(table.read_text().replace("0,", "1,"))
+    with pytest.raises(InputError, match=r"cam1/data\.csv: shares no stamp"):
+        contents(brief)
+    assert image_counts(brief, mono=True) == [1] * 10
+
+
+def test_a_stray_stamp_adds_nothing_to_the_playing_time(brief):
+    def length_ns():
+        return max(played_ns for played_ns, _ in timed(open_recording(brief, Settings())))
+
+    clean_ns = length_ns()
+    with (brief / "mav0/imu0/data.csv").open("a") as table:
+        table.write("0,0,0,0,0,0,9.81\n")
+    assert length_ns() == clean_ns > 500_000_000
+
+
+def test_ground_truth_may_have_dropouts(brief):
+    with (brief / "mav0/state_groundtruth_estimate0/data.csv").open("a") as table:
+        table.write("5" + ",nan" * 7)
+    assert len(read_truths({"": brief})[""].poses) == 10

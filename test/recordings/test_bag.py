@@ -54,3 +54,22 @@ def test_images_pair_in_either_order_and_a_lone_one_is_not_lost():
     frames = [frame for camera, stamp in arrivals for frame in assembler.add(camera, stamp, image)]
     assert [(f.stamp_ns, len(f.images)) for f in frames[:4]] == [(10, 2), (20, 1), (40, 2), (50, 1)]
     assert len(frames + assembler.flush()) == 23
+
+
+def test_a_second_camera_on_another_topic_is_not_silently_left_out(brief, tmp_path):
+    bag = write_bag(brief, tmp_path / "flight.bag")
+    with (brief / "mav0/cam1/sensor.yaml").open("a") as sensor:
+        sensor.write("rostopic: /right\n")
+    with pytest.raises(InputError, match=r"no sensor_msgs/msg/Image on /right; .*--mono"):
+        open_recording(bag, Settings(calibration=str(brief)))
+
+
+def test_damage_deep_in_a_compressed_bag_leaves_the_results_so_far(fleet, tmp_path):
+    bag = write_bag(fleet / "bob", tmp_path / "bob.bag", compressed=True)
+    with bag.open("r+b") as file:
+        file.seek(bag.stat().st_size * 2 // 3)
+        file.write(b"\xff" * 200_000)
+    done = mr_slam("run", bag, "--calibration", fleet / "bob", "--out", tmp_path, status=1)
+    (line,) = done.stderr.splitlines()
+    assert "bob.bag: unreadable bag" in line
+    assert len(np.loadtxt(tmp_path / "bob.tum")) >= 8

@@ -46,6 +46,9 @@ def test_either_direction_of_the_extrinsics_and_any_way_of_saving_read_the_same(
         ("0.999557249008", "1.5", "not a rotation"),
         ("  T_imu_cam", "  T_other", "pose on the IMU is missing"),
         ("0.0453689425024", "-0.064", "same position as cam0"),
+        ("-0.064676986768", "-64.7", "in metres"),
+        ("  rostopic", "  camera_model: omni\n  rostopic", "'camera_model' is given twice"),
+        ("cam0:", "date: 2024-31-01\ncam0:", "month"),
         ("2.0e-3", "0", "must be positive"),
         ("imu0:", "imu9:", "no calibration of imu0"),
         ("cam0:", "cam0: [", "line"),
@@ -61,5 +64,14 @@ def test_a_mistake_is_named_in_one_line_with_its_file(tmp_path, old, new, compla
 def test_two_files_that_disagree_are_both_named(tmp_path):
     (tmp_path / "a.yaml").write_text(EUROC_CALIBRATION.read_text())
     (tmp_path / "b.yaml").write_text(EUROC_CALIBRATION.read_text().replace("458.654", "400"))
-    with pytest.raises(InputError, match=r"b\.yaml, cam0: contradicts .*a\.yaml"):
+    with pytest.raises(InputError, match=r"b\.yaml, cam0: 'intrinsics' contradicts .*a\.yaml"):
         read_calibration(tmp_path)
+
+
+def test_a_folder_with_kalibrs_inputs_beside_its_outputs_loads(tmp_path):
+    chain = yaml.safe_load(EUROC_CALIBRATION.read_text())
+    (tmp_path / "x-camchain-imucam.yaml").write_text(yaml.safe_dump(chain))
+    (tmp_path / "imu.yaml").write_text(yaml.safe_dump(chain.pop("imu0") | {"update_rate": 200}))
+    del chain["cam0"]["T_imu_cam"], chain["cam1"]["T_imu_cam"]
+    (tmp_path / "x-camchain.yaml").write_text(yaml.safe_dump(chain))
+    assert_same_rig(read_calibration(tmp_path).rig, read_calibration(EUROC_CALIBRATION).rig)

@@ -91,3 +91,38 @@ def test_a_brief_blindness_or_a_knock_is_ridden_out(fault, duration_s, caplog):
     run = Run.of(FLIGHT, lambda age_s, item: fault(item) if 3 < age_s < 3 + duration_s else [item])
     assert (len(run.server.sessions), caplog.messages) == (1, [])
     assert run.error_m < 0.04
+
+
+def restamped(item, shift_s):
+    stamp_ns = item.stamp_ns + round(shift_s * 1e9)
+    return (
+        replace(item, stamp_ns=stamp_ns)
+        if isinstance(item, Frame)
+        else item._replace(stamp_ns=stamp_ns)
+    )
+
+
+@pytest.mark.parametrize("shift_s", [1000, 0.5, -1000])
+def test_a_stray_stamp_changes_nothing(clean, shift_s):
+    def change(age_s, item):
+        return [restamped(item, shift_s)] * (age_s in (0.0, 3.0)) + [item]
+
+    np.testing.assert_array_equal(Run.of(FLIGHT, change).odometry.poses, clean.odometry.poses)
+
+
+@pytest.mark.parametrize("shift_s", [1000, -1000])
+def test_a_clock_that_steps_starts_a_new_session(shift_s):
+    run = Run.of(FLIGHT, lambda age_s, item: [restamped(item, shift_s * (age_s > 3))])
+    assert [len(session.places) >= 5 for session in run.server.sessions] == [True, True]
+    assert run.robot.tally.frames >= 110
+
+
+@pytest.mark.parametrize(
+    ("cameras", "imu_s", "complaint"), [(2, 9, "using one camera"), (1, 3, "outside the IMU's")]
+)
+def test_a_sensor_that_falls_away_is_reported(cameras, imu_s, complaint, caplog):
+    def change(age_s, item):
+        return [item] * (isinstance(item, Frame) or age_s < imu_s)
+
+    assert Run.of(FLIGHT, change, rig=simulated_rig(cameras)).error_m < 0.04
+    assert [complaint in line for line in caplog.messages] == [True]

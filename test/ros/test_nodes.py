@@ -116,3 +116,11 @@ def test_with_no_arguments_it_plays_the_simulated_fleet(tmp_path, processes, mon
     processes.finish()
     assert "EuRoC" in capsys.readouterr().out
     assert summary(*tmp_path.glob("results/*"))["maps"] == [["alpha", "bravo", "charlie"]]
+
+
+@pytest.mark.parametrize("options", [["-r", "__ns:=/my-robot"], ["-p", "output=x"], []])
+def test_a_mistyped_node_says_so_without_a_traceback(processes, options):
+    processes.start([Process("robot", [*ROS_MAIN, "robot", "--ros-args", *options])])
+    assert processes.running["robot"].wait(60) == 1
+    assert processes.log("robot").splitlines()[-1].startswith("error: ")
+    assert "Traceback" not in processes.log("robot")
