@@ -1,6 +1,7 @@
 """The player: replays a recording as a robot's camera and IMU topics."""
 
 import logging
+import math
 import time
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from mr_slam_descriptors.ros.host import Host
 from mr_slam_descriptors.ros.plan import check_rate
 from mr_slam_descriptors.sensors import Frame
 
-_DELIVERY = Duration(seconds=3)
+_DELIVERY_S = 3
 
 _log = logging.getLogger("mr_slam.player")
 
@@ -41,13 +42,15 @@ class PlayerNode:
         self._play()
         if not self._host.stop.is_set():
             for publisher in sensors:
-                publisher.wait_for_all_acked(_DELIVERY)
+                publisher.wait_for_all_acked(Duration(seconds=_DELIVERY_S))
+            self._await_subscribers([self._end], _DELIVERY_S)
             self._end.publish(Empty())
-            self._end.wait_for_all_acked(_DELIVERY)
+            self._end.wait_for_all_acked(Duration(seconds=_DELIVERY_S))
 
-    def _await_subscribers(self, publishers: list[Publisher]) -> None:
+    def _await_subscribers(self, publishers: list[Publisher], patience_s: float = math.inf) -> None:
+        deadline_s = time.monotonic() + patience_s
         while unheard := [p.topic_name for p in publishers if not p.get_subscription_count()]:
-            if self._host.stop.is_set():
+            if self._host.stop.is_set() or time.monotonic() > deadline_s:
                 return
             if self._host.every(5.0, "report"):
                 _log.info("waiting for a subscriber to %s", ", ".join(unheard))

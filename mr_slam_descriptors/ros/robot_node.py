@@ -42,10 +42,11 @@ class RobotNode:
         self._file = OdometryFile(output_folder(output), name, overwrite) if output else None
         self._sensors = SensorTopics(node, calibration)
         self._corrections = host.inbox(UInt8MultiArray, topics.CORRECTIONS, topics.LINK_QOS)
+        self._answered = False  # since the last report
         self._ended = host.inbox(Empty, topics.END, topics.LINK_QOS)
         self._uplink = node.create_publisher(UInt8MultiArray, topics.KEYFRAMES, topics.LINK_QOS)
-        self._odometry = node.create_publisher(Odometry, topics.ODOMETRY, 10)
-        self._pose = node.create_publisher(PoseStamped, topics.POSE, 10)
+        self._odometry = node.create_publisher(Odometry, topics.ODOMETRY, topics.POSE_DEPTH)
+        self._pose = node.create_publisher(PoseStamped, topics.POSE, topics.POSE_DEPTH)
 
     def run(self) -> None:
         try:
@@ -65,15 +66,15 @@ class RobotNode:
                 self._sensors.subscribe()
             if host.every(5.0, "report"):
                 self._sensors.report_silence()
-                if not self._uplink.get_subscription_count():
-                    _log.warning(
-                        "waiting for the server to subscribe to %s", self._uplink.topic_name
-                    )
+                if self._robot.unacknowledged and not self._answered:
+                    _log.warning("waiting for the server to answer %s", self._uplink.topic_name)
+                self._answered = False
 
     def _exchange(self) -> None:
         self._host.spin()
         while self._corrections:
             self._robot.receive(self._corrections.popleft().data.tobytes())
+            self._answered = True
         heard = self._robot.unacknowledged and self._uplink.get_subscription_count()
         if heard and (data := self._robot.tick(time.monotonic_ns())):
             self._uplink.publish(topics.bytes_message(data))

@@ -14,7 +14,7 @@ ODOMETRY = "odometry"
 POSE = "pose"
 
 # Several seconds' worth, so that a node that stalls loses nothing.
-IMAGE_DEPTH = 200
+IMAGE_DEPTH = POSE_DEPTH = 200
 IMU_DEPTH = 5000
 LINK_QOS = QoSProfile(depth=100, reliability=ReliabilityPolicy.RELIABLE)
 

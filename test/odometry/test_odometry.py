@@ -98,8 +98,8 @@ def test_memory_stays_flat_for_half_an_hour():
             message = decode(data)
             assert message.session == 0
             robot.receive(encode(Correction(0, message.sequence + 1, 0, np.eye(4))))
-            pages = int(Path("/proc/self/statm").read_text().split()[1])
-            resident_mb.append(pages * os.sysconf("SC_PAGE_SIZE") / 1e6)
+            _, pages, of_files, *_ = map(int, Path("/proc/self/statm").read_text().split())
+            resident_mb.append((pages - of_files) * os.sysconf("SC_PAGE_SIZE") / 1e6)
     second_minute, last_minute = np.mean(resident_mb[150:300]), np.mean(resident_mb[-150:])
     print(f"resident: {second_minute:.1f} MB, then {last_minute:.1f} MB")
     assert len(resident_mb) > 4000

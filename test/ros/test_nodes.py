@@ -1,14 +1,18 @@
 """The real nodes, as separate processes, over real DDS on loopback."""
 
+import threading
+
 import numpy as np
 import pytest
 import rclpy
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image, Imu
 from std_msgs.msg import UInt8MultiArray
 
+from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.ros.plan import Process, plan
 
 from bags import write_bag
@@ -20,7 +24,9 @@ ROS_MAIN = [MR_SLAM[0], "-m", "mr_slam_descriptors.ros"]
 @pytest.fixture
 def node():
     rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
-    yield rclpy.create_node("observer")
+    observer = rclpy.create_node("observer")
+    yield observer
+    observer.destroy_node()
     rclpy.shutdown()
 
 
@@ -30,8 +36,11 @@ def collect(node, kind, topic):
     return messages
 
 
-def position(pose):
-    return [pose.position.x, pose.position.y, pose.position.z]
+def assert_on_path(header, pose, path, tolerance_m):
+    rows, time_s = np.loadtxt(path), header.stamp.sec + header.stamp.nanosec * 1e-9
+    expected = [np.interp(time_s, rows[:, 0], axis) for axis in rows[:, 1:4].T]
+    position = [pose.position.x, pose.position.y, pose.position.z]
+    np.testing.assert_allclose(position, expected, atol=tolerance_m)
 
 
 def test_a_bag_and_a_folder_make_one_map_and_the_topics_tell_the_truth(
@@ -44,28 +53,29 @@ def test_a_bag_and_a_folder_make_one_map_and_the_topics_tell_the_truth(
     processes.start([Process("echo", [*MR_SLAM, "echo", "/bob/keyframes", "--count", "2"])])
     given = {"recordings": f"{bag}, {fleet / 'bob'}", "calibration": str(fleet / "ada")}
     processes.start(plan(given | {"output": str(out)}))
-    while processes.running["server"].poll() is None and all(
-        not p.poll() for p in processes.running.values()
-    ):
-        rclpy.spin_once(node, timeout_sec=0.05)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    spinner = threading.Thread(target=executor.spin, daemon=True)
+    spinner.start()
     processes.finish()
+    processes.until(lambda: keyframes and decode(keyframes[-1].data.tobytes()).keyframe is None)
+    executor.shutdown()
+    spinner.join()
 
     totals = summary(out)
     assert totals["maps"] == [["ada", "bob"]]
     assert totals["robots"]["bob"]["ate_m"] < 0.04
     assert [(r["frames"], r["lost_messages"]) for r in totals["robots"].values()] == [(160, 0)] * 2
-    distinct = {message.data.tobytes() for message in keyframes}
-    assert sum(map(len, distinct)) == pytest.approx(
-        totals["robots"]["bob"]["uplink_bytes"], rel=0.15
-    )
+    # DDS may introduce a bystander late, so it need not have heard the first messages.
+    sizes = {decode(each.data.tobytes()).sequence: len(each.data) for each in keyframes}
+    assert sorted(sizes) == list(range(min(sizes), totals["robots"]["bob"]["keyframes"] + 1))
+    assert 0 < sum(sizes.values()) <= totals["robots"]["bob"]["uplink_bytes"]
     assert processes.log("echo").count("keyframe robot=bob") == 2
     for name in ("ada", "bob"):
         last = odometry[name][-1]
         assert (last.header.frame_id, last.child_frame_id) == (f"{name}/odom", f"{name}/imu")
-        written = np.loadtxt(out / f"{name}.odometry.tum")[-1, 1:4]
-        np.testing.assert_allclose(position(last.pose.pose), written, atol=1e-5)
-        in_map = np.loadtxt(out / f"{name}.tum")[-1, 1:4]
-        np.testing.assert_allclose(position(poses[name][-1].pose), in_map, atol=0.2)
+        assert_on_path(last.header, last.pose.pose, out / f"{name}.odometry.tum", 1e-4)
+        assert_on_path(poses[name][-1].header, poses[name][-1].pose, out / f"{name}.tum", 0.15)
 
 
 def test_a_late_server_finds_the_robot_and_ctrl_c_leaves_its_results(fleet, tmp_path, processes):
