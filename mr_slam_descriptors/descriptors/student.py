@@ -9,9 +9,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 from mr_slam_descriptors.descriptors.patches import SIDE
 from mr_slam_descriptors.errors import InputError, blaming
-from mr_slam_descriptors.protocol.records import DESCRIPTOR_BYTES
+from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS, DESCRIPTOR_BYTES
 
-_BITS = 8 * DESCRIPTOR_BYTES
 _LOAD_FAILURES = (
     failures.Fail,
     failures.InvalidArgument,
@@ -30,10 +29,13 @@ class Student:
         self.fingerprint = int.from_bytes(hashlib.sha256(model).digest()[:8], "little")
         ports = [*self._session.get_inputs(), *self._session.get_outputs()]
         shapes = [[n if isinstance(n, int) else "N" for n in port.shape] for port in ports]
-        if shapes != [["N", 1, SIDE, SIDE], ["N", _BITS]] or ports[0].type != "tensor(float)":
+        if (
+            shapes != [["N", 1, SIDE, SIDE], ["N", DESCRIPTOR_BITS]]
+            or ports[0].type != "tensor(float)"
+        ):
             raise InputError(
-                f"{path}: expected a model from float32 (N, 1, {SIDE}, {SIDE}) to (N, {_BITS}), "
-                f"but its shapes are {shapes}"
+                f"{path}: expected a model from float32 (N, 1, {SIDE}, {SIDE}) to "
+                f"(N, {DESCRIPTOR_BITS}), but its shapes are {shapes}"
             )
         self._input = ports[0].name
 

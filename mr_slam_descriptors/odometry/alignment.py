@@ -15,6 +15,7 @@ from mr_slam_descriptors.pyramid import Pyramid, patch_workspace, sample_patch
 SIDE_PX = 16
 _COARSE_SIDE_PX = 8
 _ITERATIONS = 8
+_MIN_CORRELATION = 0.85
 _MAX_TRAVEL_PX = 3.0
 _MAX_STRETCH = 1.8
 _MARGIN_PX = SIDE_PX / 2
@@ -158,9 +159,9 @@ def learn_templates(
         _learn(image, warps[i], workspace, templates[slots[i]])
 
 
-@kernel("b1[::1](u1[:, ::1], f8[:, :, ::1], f4[:, :, ::1], i8[::1], f8)")
+@kernel("b1[::1](u1[:, ::1], f8[:, :, ::1], f4[:, :, ::1], i8[::1])")
 def align_templates(
-    image: np.ndarray, warps: np.ndarray, templates: np.ndarray, slots: np.ndarray, least: float
+    image: np.ndarray, warps: np.ndarray, templates: np.ndarray, slots: np.ndarray
 ) -> np.ndarray:
     """Refine each warp in place against its slot's template. Returns which were found nearby."""
     found, patch = np.empty(len(slots), np.bool_), np.empty(SIDE_PX**2, np.float32)
@@ -168,7 +169,9 @@ def align_templates(
     for i in range(len(slots)):
         warp = warps[i]
         start = warp[0, 2], warp[1, 2]
-        found[i] = _align(image, warp, workspace, templates[slots[i]], patch, 0.05) > least
+        found[i] = (
+            _align(image, warp, workspace, templates[slots[i]], patch, 0.05) > _MIN_CORRELATION
+        )
         for axis in range(2):
             found[i] &= abs(warp[axis, 2] - start[axis]) < _MAX_TRAVEL_PX
             found[i] &= _MARGIN_PX < warp[axis, 2] < image.shape[1 - axis] - 1 - _MARGIN_PX

@@ -28,18 +28,15 @@ class Health:
         contradicted = seeing and (verdict.surprised or verdict.agreed.mean() < _MIN_AGREEING_SHARE)
         self.trusted = (seeing or verdict.held_still) and not contradicted
         if self.trusted:
-            self._trusted_ns, self._contradictions = (
-                stamp_ns,
-                max(self._contradictions - _FORGIVENESS, 0),
-            )
+            self._trusted_ns = stamp_ns
+            self._contradictions = max(self._contradictions - _FORGIVENESS, 0)
         self._contradictions += contradicted
         if self._contradictions > _MAX_CONTRADICTIONS:
             return "the images contradict the IMU"
         if not (np.abs(filter_.state.bias) < _MAX_BIAS).all():
             return "the IMU's bias has grown beyond belief"
-        allowed = _MAX_SPEED_ERROR_M_S + _MAX_SPEED_ERROR_SHARE * np.linalg.norm(
-            filter_.state.v_odom
-        )
+        speed_m_s = np.linalg.norm(filter_.state.v_odom)
+        allowed = _MAX_SPEED_ERROR_M_S + _MAX_SPEED_ERROR_SHARE * speed_m_s
         if self.trusted and not np.trace(filter_.velocity_covariance) < allowed**2:
             return "the velocity is no longer known"
         return None

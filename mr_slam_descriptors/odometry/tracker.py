@@ -15,7 +15,6 @@ from mr_slam_descriptors.odometry.corners import find_corners
 from mr_slam_descriptors.pyramid import Pyramid, build_pyramid
 from mr_slam_descriptors.sensors import Frame
 
-_MIN_CORRELATION = 0.85
 _MAX_EPIPOLAR_PX = 1.5
 _REFILL_BELOW = 0.9  # of the capacity
 
@@ -80,18 +79,14 @@ class Tracker:
         """Each track's warp and bearing in another image. The bearing is NaN if it is lost."""
         warps, slots = self._tracks["warp"].copy(), self._tracks["slot"].copy()
         warps[:, :, 2] = guesses = camera.pixels(expected)
-        found = alignment.align_templates(
-            pyramid[0], warps, self._templates, slots, _MIN_CORRELATION
-        )
+        found = alignment.align_templates(pyramid[0], warps, self._templates, slots)
         # Most tracks are where they were expected. Only the rest need the pyramid.
         astray = np.flatnonzero(~found)
         again = self._tracks["warp"][astray]
         again[:, :, 2] = alignment.coarse_flow(
             self._pyramid, pyramid, again[:, :, 2], guesses[astray]
         )
-        found[astray] = alignment.align_templates(
-            pyramid[0], again, self._templates, slots[astray], _MIN_CORRELATION
-        )
+        found[astray] = alignment.align_templates(pyramid[0], again, self._templates, slots[astray])
         warps[astray] = again
         bearings = camera.bearings(warps[:, :, 2])
         bearings[~found] = np.nan

@@ -8,7 +8,8 @@ import numpy as np
 MAX_NAME_LENGTH = 64
 ROBOT_NAME = re.compile(rf"(?!.*__)[A-Za-z][A-Za-z0-9_]{{0,{MAX_NAME_LENGTH - 1}}}")
 MAX_TRACKS = 2000
-DESCRIPTOR_BYTES = 8
+DESCRIPTOR_BITS = 64
+DESCRIPTOR_BYTES = DESCRIPTOR_BITS // 8
 
 
 @dataclass(frozen=True)

@@ -48,10 +48,8 @@ class Bag:
                 if connection.topic == imu_topic:
                     yield messages.imu_sample(message)
                     continue
-                camera, source = (
-                    image_topics.index(connection.topic),
-                    f"{self._path}, {connection.topic}",
-                )
+                camera = image_topics.index(connection.topic)
+                source = f"{self._path}, {connection.topic}"
                 image = messages.mono8_pixels(message, source)
                 self.calibration.check_size(camera, (image.shape[1], image.shape[0]), source)
                 yield from assembler.add(camera, messages.stamp_ns(message), image)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import Protocol
 
@@ -75,10 +76,7 @@ def name_recordings(arguments: Sequence[str]) -> dict[str, Path]:
     for name, path in pairs:
         if chosen.count(name) > 1:
             raise InputError(f"two recordings are named {name}; give each a name of its own")
-        unique, stem, copy = name, _legal_name(path), 1
-        while not name and (not unique or unique in named or unique in chosen):
-            unique, copy = stem if copy == 1 else f"{stem}_{copy}", copy + 1
-        named[unique] = path
+        named[name or _unused_name(_legal_name(path), {*named, *chosen})] = path
     return named
 
 
@@ -92,6 +90,11 @@ def _split(argument: str) -> tuple[str, Path]:
             f"up to {MAX_NAME_LENGTH} in all"
         )
     return name, Path(path).expanduser()
+
+
+def _unused_name(stem: str, taken: set[str]) -> str:
+    numbered = (f"{stem}_{copy}" for copy in count(2))
+    return next(name for name in chain([stem], numbered) if name not in taken)
 
 
 def _legal_name(path: Path) -> str:

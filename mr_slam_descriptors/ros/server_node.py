@@ -83,14 +83,16 @@ class ServerNode:
         )
 
     def _discover(self) -> None:
-        found = [
+        for robot in self._listed or self._advertised():
+            if robot not in self._downlinks and ROBOT_NAME.fullmatch(robot):
+                self._link(robot)
+
+    def _advertised(self) -> list[str]:
+        return [
             topic[1:].removesuffix(f"/{topics.KEYFRAMES}")
             for topic, kinds in self._host.node.get_topic_names_and_types()
             if topic.endswith(f"/{topics.KEYFRAMES}") and "std_msgs/msg/UInt8MultiArray" in kinds
         ]
-        for robot in self._listed or found:
-            if robot not in self._downlinks and ROBOT_NAME.fullmatch(robot):
-                self._link(robot)
 
     def _link(self, robot: str) -> None:
         node, uplink = self._host.node, f"/{robot}/{topics.KEYFRAMES}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import faiss
 import numpy as np
 
-from mr_slam_descriptors.protocol.records import DESCRIPTOR_BYTES
+from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
 from mr_slam_descriptors.server.session import Session
 
 _NEIGHBOURS = 12
@@ -24,7 +24,7 @@ class Key(NamedTuple):
 
 class LandmarkIndex:
     def __init__(self) -> None:
-        self._codes = faiss.IndexBinaryFlat(8 * DESCRIPTOR_BYTES)
+        self._codes = faiss.IndexBinaryFlat(DESCRIPTOR_BITS)
         self._owners = np.zeros((0, 2), np.int32)  # per code: the keyframe that brought it
 
     def add(self, session: Session) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mr_slam_descriptors.geometry import transform
-from mr_slam_descriptors.protocol.records import Keyframe
+from mr_slam_descriptors.protocol.records import DESCRIPTOR_BYTES, Keyframe
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Session:
         known = np.array([track in self._codes for track in keyframe.track_ids.tolist()], bool)
         ids = keyframe.track_ids[known]
         p_imu = transform(keyframe.T_imu_cam, keyframe.bearings * keyframe.ranges_m[:, None])[known]
+        codes = np.array([self._codes[track] for track in ids.tolist()], np.uint8)
         place = Place(
             keyframe.stamp_ns,
             keyframe.T_odom_imu,
@@ -47,7 +48,7 @@ class Session:
             p_imu,
             p_imu - keyframe.T_imu_cam[:3, 3],
             keyframe.range_errors[known],
-            np.array([self._codes[track] for track in ids.tolist()], np.uint8).reshape(-1, 8),
+            codes.reshape(-1, DESCRIPTOR_BYTES),
             keyframe.described[known],
         )
         self.places.append(place)

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
+
 PATCH_PX = 32
-BITS = 64
 
 # Added to a patch's variance, in grey levels squared, so that a flat patch divides safely.
 VARIANCE_FLOOR = 1.0
@@ -25,8 +26,8 @@ class Student(nn.Module):
         # Centring each output sets its bit in about half of all patches.
         self.head = nn.Sequential(
             nn.Flatten(),
-            nn.Linear(64 * 4 * 4, BITS, bias=False),
-            nn.BatchNorm1d(BITS, affine=False),
+            nn.Linear(64 * 4 * 4, DESCRIPTOR_BITS, bias=False),
+            nn.BatchNorm1d(DESCRIPTOR_BITS, affine=False),
         )
 
     def forward(self, patches: Tensor) -> Tensor:
