@@ -1,6 +1,6 @@
 """Error and CPU time of odometry alone, on one thread, beside OpenVINS's.
 
-    python benchmarks/odometry.py RECORDING... [--openvins PROGRAM]
+    python -m benchmarks.odometry RECORDING... [--openvins PROGRAM]
 
 Each ASL folder runs in mono and, if it has two cameras, in stereo. Times leave out image decoding.
 PROGRAM is called as `PROGRAM FOLDER mono|stereo OUT.tum`, and its last line is JSON with
@@ -23,6 +23,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from benchmarks.tables import print_table
 from mr_slam_descriptors.evaluation.error import ate_m
 from mr_slam_descriptors.geometry import Trajectory, from_row
 from mr_slam_descriptors.odometry.filter import Filter
@@ -108,6 +109,10 @@ def compare(folder: Path, mode: str, program: Path | None) -> list[str]:
     return [folder.name, mode, *errors, *(f"{figure:.2f}" for figure in figures)]
 
 
+def modes(folder: Path) -> list[str]:
+    return ["mono", "stereo"][: len(open_recording(folder, Settings()).calibration.rig.cameras)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -127,11 +132,8 @@ def main() -> None:
         "p99/mean",
     ]
     headings += list(STAGES)[1:]
-    print("|", " | ".join(headings), "|\n|" + " --- |" * len(headings))
-    for folder in arguments.recordings:
-        cameras = len(open_recording(folder, Settings()).calibration.rig.cameras)
-        for mode in ("mono", "stereo")[:cameras]:
-            print("|", " | ".join(compare(folder, mode, arguments.openvins)), "|", flush=True)
+    cases = [(folder, mode) for folder in arguments.recordings for mode in modes(folder)]
+    print_table(headings, (compare(*case, arguments.openvins) for case in cases))
     start_s = time.perf_counter()
     subprocess.run([sys.executable, "-c", FIRST_FRAME, arguments.recordings[0]], check=True)
     print(f"\nFrom process start to the first frame: {time.perf_counter() - start_s:.2f} s")

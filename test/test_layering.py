@@ -10,6 +10,7 @@ import pytest
         ("robot.robot", {"gtsam", "faiss", "torch", "rclpy", "mr_slam_descriptors.server"}),
         ("server.server", {"onnxruntime", "torch", "rclpy", "mr_slam_descriptors.odometry"}),
         ("cli.run", {"torch", "rclpy"}),
+        ("cli.descriptor", {"torch", "gtsam"}),
         ("cli.main", {"numpy", "numba"}),
         ("ros.plan", {"rclpy", "gtsam"}),
     ],

@@ -1,28 +1,43 @@
-"""`mr-slam descriptor`."""
+"""`mr-slam descriptor`. Only `evaluate` works without the extra `train`."""
 
+import json
 from argparse import Namespace
 from importlib.util import find_spec
-from itertools import count
+from pathlib import Path
 
-from mr_slam_descriptors.cli.progress import progress_bar
+from mr_slam_descriptors.descriptors.student import Student
 from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.process import load
+from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
+from mr_slam_descriptors.training.names import TEACHER_BITS
+from mr_slam_descriptors.training.scoring import score
+from mr_slam_descriptors.training.sources.folders import read_trial
 
 
-def train(arguments: Namespace) -> int:
-    if not all(map(find_spec, ("torch", "onnx", "onnxscript"))):
-        raise InputError("training needs PyTorch and ONNX; in the checkout, pip install '.[train]'")
-    if arguments.out.exists() and not arguments.overwrite:
-        raise InputError(f"{arguments.out}: exists; choose another name, or give --overwrite")
-    from mr_slam_descriptors.training.train import train_student
-
-    with progress_bar("Training", arguments.steps) as show:
-        steps = count(1)
-        train_student(
-            arguments.data,
-            arguments.out,
-            arguments.steps,
-            arguments.seed,
-            lambda _: show(next(steps)),
-        )
-    print(f"The model is in {arguments.out}")
+def evaluate(arguments: Namespace) -> int:
+    model = Student(arguments.model, (DESCRIPTOR_BITS, TEACHER_BITS))
+    scores = {}
+    for path in arguments.sets:
+        trial = read_trial(path, arguments.calibration)
+        scores[str(path)] = fpr95 = round(score(model.describe, trial), 2)
+        if not arguments.json:
+            pairs = f"{trial.matching.sum():,} matching pairs of {len(trial.pairs):,}"
+            print(f"{path}: FPR95 {fpr95:.2f}% ({pairs})", flush=True)
+    if arguments.json:
+        print(json.dumps({"fpr95_percent": scores}))
     return 0
+
+
+def with_torch(arguments: Namespace) -> int:
+    """Run one of the commands in `cli.training`, once it is known that it can finish."""
+    if not all(map(find_spec, ("torch", "onnx", "onnxscript"))):
+        raise InputError("this needs PyTorch and ONNX; in the checkout, pip install '.[train]'")
+    _check_out(arguments.out, arguments.overwrite or getattr(arguments, "resume", False))
+    return getattr(load("cli.training"), arguments.command)(arguments)
+
+
+def _check_out(path: Path, may_exist: bool) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path}: cannot be written; name a file in a folder that exists")
+    if path.exists() and not may_exist:
+        raise InputError(f"{path}: exists; choose another name, or give --overwrite")

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from mr_slam_descriptors.process import exit_with, load
 from mr_slam_descriptors.settings import Settings
+from mr_slam_descriptors.training.names import RECIPES, ROLES
 
-_TRAINING_STEPS = 12_000  # those of the shipped model
+_PATCH_SOURCES = "photographs, posed views, sheets, a UBC set, HPatches or a recording"
 
 
 def main() -> None:
@@ -44,17 +45,43 @@ def _parser() -> argparse.ArgumentParser:
     echo.add_argument("--count", type=_count, default=0, help="stop after this many messages")
     echo.set_defaults(handler="echo:echo")
 
-    descriptor = commands.add_parser("descriptor", help="make a descriptor model")
-    train = descriptor.add_subparsers(required=True, metavar="COMMAND").add_parser(
-        "train", help="train a student; needs the extra 'train'"
-    )
-    train.add_argument("data", type=Path, help="a folder laid out as models/README.md describes")
-    train.add_argument("--out", type=Path, required=True, metavar="MODEL.onnx")
-    train.add_argument("--steps", type=_count, default=_TRAINING_STEPS)
-    train.add_argument("--seed", type=_count, default=0)
-    train.add_argument("--overwrite", action="store_true", help="replace an earlier model")
-    train.set_defaults(handler="descriptor:train")
+    _add_descriptor_commands(commands.add_parser("descriptor", help="make or score a descriptor"))
     return parser
+
+
+def _add_descriptor_commands(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(handler="descriptor:with_torch")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+
+    train = commands.add_parser("train", help="train a teacher, or a student without one")
+    train.add_argument("--network", choices=ROLES, default="teacher", help="default: teacher")
+    train.add_argument("--recipe", choices=RECIPES, default="shipped", help="default: shipped")
+
+    distill = commands.add_parser("distill", help="train a student, by its teacher's recipe")
+    distill.add_argument("teacher", type=Path, metavar="TEACHER.pt")
+
+    for each in (train, distill):
+        each.add_argument("data", nargs="+", type=Path, metavar="DATA", help=_PATCH_SOURCES)
+        each.add_argument("--out", type=Path, required=True, metavar="CHECKPOINT.pt")
+        each.add_argument("--steps", type=_positive, metavar="N", help="default: the recipe's")
+        each.add_argument("--seed", type=_count, default=0, metavar="N", help="default: 0")
+        each.add_argument("--resume", action="store_true", help="go on from --out, if it exists")
+
+    export = commands.add_parser("export", help="turn a checkpoint into an ONNX model")
+    export.add_argument("checkpoint", type=Path, metavar="CHECKPOINT.pt")
+    export.add_argument("--out", type=Path, required=True, metavar="MODEL.onnx")
+
+    evaluate = commands.add_parser("evaluate", help="print a model's FPR95; needs no PyTorch")
+    evaluate.add_argument("model", type=Path, metavar="MODEL.onnx")
+    evaluate.add_argument("sets", nargs="+", type=Path, metavar="SET", help=_PATCH_SOURCES)
+    evaluate.add_argument("--json", action="store_true", help="print JSON")
+    evaluate.set_defaults(handler="descriptor:evaluate")
+
+    for each in (train, distill, export):
+        each.add_argument("--overwrite", action="store_true", help="replace an earlier --out")
+    for each in (train, distill, evaluate):
+        meaning = "for recordings that hold no calibration"
+        each.add_argument("--calibration", default="", metavar="PATH", help=meaning)
 
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +99,11 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
             settings.add_argument(flag, metavar="N", help=f"{meaning} (default: {setting.default})")
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a whole number, zero or more, not {text!r}")
+def _count(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or not least <= int(text) < 2**63:
+        raise argparse.ArgumentTypeError(f"expected a whole number from {least}, not {text!r}")
     return int(text)
+
+
+def _positive(text: str) -> int:
+    return _count(text, least=1)

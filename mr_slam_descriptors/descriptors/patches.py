@@ -27,10 +27,14 @@ def cut_patches(
     down = unit(np.cross(p_cam, right))
     centres, texel_m = camera.pixels(p_cam), sides_m[:, None] / SIDE
     axes = [camera.pixels(p_cam + texel_m * axis) - centres for axis in (right, down)]
-    warps = np.nan_to_num(np.stack([*axes, centres], axis=2))
+    return sample_patches(pyramid, np.nan_to_num(np.stack([*axes, centres], axis=2)))
+
+
+def sample_patches(pyramid: Pyramid, warps: np.ndarray) -> np.ndarray:
+    """Squares (N, 32, 32), given maps (N, 2, 3) from offsets in the patch to pixels."""
     texel_px = np.maximum(np.linalg.norm(warps[:, :, 0], axis=1), 1.0)
     levels = np.minimum(np.log2(texel_px) + 0.3, len(pyramid) - 1).astype(int)
-    patches = np.empty((len(p_cam), SIDE, SIDE), np.float32)
+    patches = np.empty((len(warps), SIDE, SIDE), np.float32)
     for level in np.unique(levels):
         patches[levels == level] = _cut(pyramid[level], warps[levels == level] / 2**level, SIDE)
     return patches

@@ -1,6 +1,7 @@
 """The small network that turns a patch into 64 bits."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ _LOAD_FAILURES = (
 
 
 class Student:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, widths: Sequence[int] = (DESCRIPTOR_BITS,)) -> None:
+        """`widths` are the numbers of outputs that will do."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # a keyframe's batch is too small to share out
         with blaming(path, *_LOAD_FAILURES):
@@ -29,13 +31,12 @@ class Student:
         self.fingerprint = int.from_bytes(hashlib.sha256(model).digest()[:8], "little")
         ports = [*self._session.get_inputs(), *self._session.get_outputs()]
         shapes = [[n if isinstance(n, int) else "N" for n in port.shape] for port in ports]
-        if (
-            shapes != [["N", 1, SIDE, SIDE], ["N", DESCRIPTOR_BITS]]
-            or ports[0].type != "tensor(float)"
-        ):
+        allowed = [[["N", 1, SIDE, SIDE], ["N", width]] for width in widths]
+        if shapes not in allowed or ports[0].type != "tensor(float)":
+            outputs = " or ".join(f"(N, {width})" for width in widths)
             raise InputError(
                 f"{path}: expected a model from float32 (N, 1, {SIDE}, {SIDE}) to "
-                f"(N, {DESCRIPTOR_BITS}), but its shapes are {shapes}"
+                f"{outputs}, but it takes {ports[0].type} and its shapes are {shapes}"
             )
         self._input = ports[0].name
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image
 
 from mr_slam_descriptors.errors import InputError, blaming
 from mr_slam_descriptors.geometry import Trajectory, from_row
 from mr_slam_descriptors.recordings.calibration import CAMERAS, Calibration, asl_root
+from mr_slam_descriptors.recordings.images import read_grey
 from mr_slam_descriptors.sensors import Frame, ImuSample, in_order
 
 TRUTH_TABLE = "state_groundtruth_estimate0/data.csv"
@@ -49,15 +49,9 @@ class AslFolder:
 
     def _image(self, camera: int, stamp_ns: int) -> np.ndarray:
         path = self._root / CAMERAS[camera] / "data" / self._files[camera][stamp_ns]
-        # Pillow reports some kinds of damage to a PNG as SyntaxError or ValueError.
-        with (
-            blaming(f"{path}: unreadable image", SyntaxError, ValueError),
-            Image.open(path) as file,
-        ):
-            self.calibration.check_size(camera, file.size, path)
-            if file.mode.startswith("I"):
-                return (np.asarray(file) >> 8).astype(np.uint8)
-            return np.asarray(file.convert("L"))
+        image = read_grey(path)
+        self.calibration.check_size(camera, (image.shape[1], image.shape[0]), path)
+        return image
 
 
 def read_truths(recordings: Mapping[str, Path]) -> dict[str, Trajectory]:

@@ -31,11 +31,15 @@ class Recording(Protocol):
         """Every measurement, in the order recorded, decoded as it is asked for."""
 
 
+def is_recording(path: Path) -> bool:
+    return path.suffix == ".bag" if path.is_file() else (asl_root(path) / "cam0").is_dir()
+
+
 def open_recording(path: Path, settings: Settings) -> Recording:
     if not path.exists():
         raise InputError(f"{path}: no such folder or file")
-    is_bag = path.is_file() and path.suffix == ".bag"
-    if not is_bag and not (asl_root(path) / "cam0").is_dir():
+    is_bag = path.is_file()
+    if not is_recording(path):
         raise InputError(f"{path}: expected an ASL folder (with mav0/cam0) or a ROS 1 .bag file")
     if not holds_sensor_files(path) and not settings.calibration:
         raise InputError(

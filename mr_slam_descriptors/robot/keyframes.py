@@ -1,5 +1,7 @@
 """Chooses keyframes among the odometry's views, and describes their tracks."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mr_slam_descriptors.camera import Camera
@@ -16,6 +18,31 @@ _JITTER_NS = 20_000_000
 _RESTING_PERIOD_NS = 2_000_000_000
 _MOVED_M, _TURNED_RAD = 0.02, 0.03
 _MAX_RANGE_ERROR = 0.15
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The tracks of one view whose range is known."""
+
+    ids: np.ndarray  # (N,)
+    bearings: np.ndarray  # (N, 3), with the lens's error taken out
+    ranges_m: np.ndarray  # (N,)
+    range_errors: np.ndarray  # (N,): relative
+    p_cam: (
+        np.ndarray
+    )  # (N, 3), with the lens's error left in, so that they project on their corners
+
+
+def survey(window: Window, index: int) -> Survey:
+    view = window.views[index]
+    fit = window.triangulate(window.bearings[window.rows(view.ids)], anchor=index)
+    firm = fit.deviations < _MAX_RANGE_ERROR * fit.points[:, 2]
+    firm &= fit.errors_rad < 2 * window.noise_rad
+    fit, seen = fit.subset(firm), view.bearings[firm, 0]
+    bearings = correct_bearings(seen, window.lenses[0])
+    ranges_m = 1 / (fit.points[:, 2] * bearings[:, 2])
+    errors = fit.deviations / fit.points[:, 2]
+    return Survey(view.ids[firm], bearings, ranges_m, errors, seen * ranges_m[:, None])
 
 
 class KeyframeMaker:
@@ -51,28 +78,22 @@ class KeyframeMaker:
 
     def _make(self, index: int, T_odom_imu: np.ndarray) -> Keyframe:
         window, view, camera = self.window, self.window.views[index], self._camera
-        fit = window.triangulate(window.bearings[window.rows(view.ids)], anchor=index)
-        firm = fit.deviations < _MAX_RANGE_ERROR * fit.points[:, 2]
-        firm &= fit.errors_rad < 2 * window.noise_rad
-        fit, ids, seen = fit.subset(firm), view.ids[firm], view.bearings[firm, 0]
-        bearings = correct_bearings(seen, window.lenses[0])
-        ranges_m = 1 / (fit.points[:, 2] * bearings[:, 2])
-
-        sides_m = patch_sides_m(ranges_m)
+        found = survey(window, index)
+        ids, sides_m = found.ids, patch_sides_m(found.ranges_m)
         self._sides_m = {track: self._sides_m.get(track, 0.0) for track in view.ids.tolist()}
         described = sides_m != [self._sides_m[track] for track in ids.tolist()]
         self._sides_m.update(zip(ids.tolist(), sides_m.tolist(), strict=True))
         up_cam = (T_odom_imu @ camera.T_imu_cam)[2, :3]
-        p_cam = seen[described] * ranges_m[described, None]
+        p_cam = found.p_cam[described]
         patches = cut_patches(view.pyramid, camera, up_cam, p_cam, sides_m[described])
         return Keyframe(
             view.stamp_ns,
             T_odom_imu,
             camera.T_imu_cam,
             ids,
-            bearings,
-            ranges_m,
-            fit.deviations / fit.points[:, 2],
+            found.bearings,
+            found.ranges_m,
+            found.range_errors,
             described,
             self._student.describe(patches),
         )

@@ -9,7 +9,7 @@ from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
 from mr_slam_descriptors.server.session import Session
 
 _NEIGHBOURS = 12
-_MAX_BITS = 13
+_MAX_BITS = 0.21 * DESCRIPTOR_BITS
 _MIN_VOTES = 6
 _MAX_CANDIDATES = 3
 _RECENT_KEYFRAMES = 20  # of the robot's own: odometry already ties those better than a loop would

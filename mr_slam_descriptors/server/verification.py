@@ -11,9 +11,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mr_slam_descriptors.geometry import about_z, inverse, pose, skew, transform
+from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
 from mr_slam_descriptors.server.session import Place
 
-_MAX_BITS, _MAX_GUIDED_BITS = 17, 22
+_MAX_BITS, _MAX_GUIDED_BITS = 0.27 * DESCRIPTOR_BITS, 0.35 * DESCRIPTOR_BITS
 _MIN_MATCHES, _MIN_INLIERS = 7, 15
 _HYPOTHESES = 150
 _ROUGH_ERROR = 0.08  # of the range

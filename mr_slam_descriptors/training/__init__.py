@@ -1,1 +1,1 @@
-"""Training of the patch descriptor. Needs the extra `train`; robots never import it."""
+"""Makes descriptor models. Training needs the extra `train`; robots never import it."""

@@ -4,11 +4,11 @@ import logging
 import warnings
 from pathlib import Path
 
-import onnx
 import torch
 from torch import nn
 
-from mr_slam_descriptors.training.student import PATCH_PX
+from mr_slam_descriptors.descriptors.patches import SIDE
+from mr_slam_descriptors.errors import blaming
 
 # A robot's distribution may carry an older ONNX Runtime than the machine that trains.
 OPSET = 18
@@ -23,7 +23,7 @@ def export_onnx(network: nn.Module, out: Path) -> None:
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.onnx.export(
             network.cpu().eval(),
-            (torch.zeros(2, 1, PATCH_PX, PATCH_PX),),
+            (torch.zeros(2, 1, SIDE, SIDE),),
             input_names=["patches"],
             output_names=["descriptors"],
             dynamic_shapes=({0: "N"},),
@@ -37,4 +37,5 @@ def export_onnx(network: nn.Module, out: Path) -> None:
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
         part.ClearField("metadata_props")
     model.ir_version = IR_VERSION
-    onnx.save(model, out)
+    with blaming(out):
+        out.write_bytes(model.SerializeToString())

@@ -8,7 +8,7 @@ from mr_slam_descriptors.descriptors.student import Student
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.share import STUDENT
 
-from programs import shared_tool
+from programs import mr_slam, shared_tool
 
 
 def save_model(path, outputs):
@@ -41,10 +41,12 @@ def test_a_wrong_model_is_refused_by_name(tmp_path):
             Student(tmp_path / "text.onnx")
 
 
-def test_the_shipped_student_beats_orb_with_a_quarter_of_its_bits(clips, tmp_path):
+def test_the_shipped_student_meets_its_figures_and_evaluate_agrees_with_the_scorer(clips, tmp_path):
     shared_tool("cut_patches.py", tmp_path, clips)
     sets = tmp_path / "oxford", tmp_path / "hall"
     scores = json.loads(shared_tool("score_descriptor.py", STUDENT, *sets))
     assert scores["bits"] == 64
-    assert scores["oxford"] < 1.07
-    assert scores["hall"] < 18.4
+    assert scores["oxford"] <= 0.40
+    assert scores["hall"] <= 2.5
+    ours = json.loads(mr_slam("descriptor", "evaluate", STUDENT, *sets, "--json").stdout)
+    assert ours["fpr95_percent"] == {str(path): scores[path.name] for path in sets}

@@ -9,24 +9,24 @@ pytest.importorskip("torch", reason="needs the extra `train`")
 import onnx
 import torch
 
+from mr_slam_descriptors.training import networks
 from mr_slam_descriptors.training.export import export_onnx
-from mr_slam_descriptors.training.student import Student
 
 SHIPPED = Path(__file__).parents[2] / "models" / "student.onnx"
 
 
-@pytest.fixture(scope="module")
-def student():
+@pytest.fixture(scope="module", params=["student", "teacher", "paper_student", "paper_teacher"])
+def network(request):
     torch.manual_seed(0)
-    network = Student()
+    network = getattr(networks, request.param)()
     network(255 * torch.rand(16, 1, 32, 32))  # Moves the batch statistics off their defaults.
     return network.eval()
 
 
 @pytest.fixture(scope="module")
-def exported(student, tmp_path_factory):
+def exported(network, tmp_path_factory):
     path = tmp_path_factory.mktemp("export") / "student.onnx"
-    export_onnx(student, path)
+    export_onnx(network, path)
     return path
 
 
@@ -36,10 +36,9 @@ def describe(model, patches):
 
 
 @pytest.mark.parametrize("count", [1, 7])
-def test_onnx_agrees_with_torch_for_any_batch(student, exported, texture, count):
+def test_onnx_agrees_with_torch_for_any_batch(network, exported, texture, count):
     patches = np.array([texture(32) for _ in range(count)], np.float32)
-    expected = student(torch.from_numpy(patches)[:, None]).detach().numpy()
-    assert expected.shape == (count, 64)
+    expected = network(torch.from_numpy(patches)[:, None]).detach().numpy()
     np.testing.assert_allclose(describe(exported, patches), expected, atol=1e-4)
 
 
@@ -50,7 +49,7 @@ def test_models_are_single_portable_files(exported):
         onnx.checker.check_model(model, full_check=True)
         assert model.ir_version <= 9
         assert [opset.version for opset in model.opset_import] == [18]
-        assert b"student.py" not in path.read_bytes()
+        assert b"networks.py" not in path.read_bytes()
 
 
 def test_a_flat_patch_gives_finite_values():

@@ -1,0 +1,69 @@
+"""What distillation gains: the teacher, the student alone and the distilled student, by seed.
+
+    python -m benchmarks.descriptor_ablation DATA SET... --work DIR
+
+Models are kept in DIR, so a second call goes on where the first stopped.
+"""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.tables import print_table
+from mr_slam_descriptors.descriptors.student import Student
+from mr_slam_descriptors.training.names import RECIPES
+from mr_slam_descriptors.training.scoring import score
+from mr_slam_descriptors.training.sources.folders import read_trial
+
+
+def descriptor(*arguments: object) -> None:
+    command = [sys.executable, "-m", "mr_slam_descriptors", "descriptor", *map(str, arguments)]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+
+
+def model(options: argparse.Namespace, name: str, seed: int) -> Path:
+    checkpoint, train = options.work / f"{name}{seed}.pt", ["train", "--recipe", options.recipe]
+    command = {
+        "teacher": train,
+        "alone": [*train, "--network", "student"],
+        "distilled": ["distill", options.work / f"teacher{seed}.pt"],
+    }[name] + ["--steps", options.steps] * bool(options.steps)
+    if not (exported := checkpoint.with_suffix(".onnx")).exists():
+        descriptor(*command, options.data, "--out", checkpoint, "--seed", seed, "--resume")
+        descriptor("export", checkpoint, "--out", exported)
+    return exported
+
+
+def rows(options: argparse.Namespace) -> Iterator[list[object]]:
+    trials = [read_trial(path) for path in options.sets]
+    for name, label, bits in (
+        ("teacher", "Teacher", 128),
+        ("alone", "Student alone", 64),
+        ("distilled", "Student, distilled", 64),
+    ):
+        models = [Student(model(options, name, seed), [bits]) for seed in range(options.seeds)]
+        scores = np.array([[score(each.describe, trial) for each in models] for trial in trials])
+        cells = [f"{row.mean():.2f} ({', '.join(f'{x:.2f}' for x in row)})" for row in scores]
+        yield [label, bits, *cells]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("sets", nargs="+", type=Path, metavar="SET")
+    parser.add_argument("--work", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--recipe", choices=RECIPES, default="shipped")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--steps", type=int, help="for every network; default: the recipe's")
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    headings = [f"`{path.name}`: mean (each seed)" for path in options.sets]
+    print_table(["Network", "Bits", *headings], list(rows(options)))
+
+
+if __name__ == "__main__":
+    main()

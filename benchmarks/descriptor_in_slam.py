@@ -1,0 +1,73 @@
+"""Loops, error and bytes of the whole pipeline, with the student and with BRIEF in its place.
+
+    python -m benchmarks.descriptor_in_slam RECORDING...
+
+BRIEF (Calonder et al.) compares box means at 256 pairs of places, so it is one matrix and runs as
+an ONNX model. It gets the student's patches, and the same thresholds as shares of its bits.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.tables import print_table
+from mr_slam_descriptors.descriptors.patches import SIDE
+from mr_slam_descriptors.share import STUDENT
+from mr_slam_descriptors.training.export import export_onnx
+
+BRIEF_BITS, BOX_PX = 256, 5
+# The product has one width. This changes it before anything else has read it.
+RUN_WITH_WIDTH = """
+from mr_slam_descriptors.protocol import records
+records.DESCRIPTOR_BITS, records.DESCRIPTOR_BYTES = {bits}, {bits} // 8
+from mr_slam_descriptors.cli.main import main
+main()
+"""
+
+
+def brief() -> torch.nn.Module:
+    """Places are Gaussian about the centre, with a deviation of a fifth of the side."""
+    places = np.random.default_rng(0).normal(SIDE / 2, SIDE / 5, (2, 2, BRIEF_BITS, 1))
+    places = places.astype(int).clip(BOX_PX // 2, SIDE - 1 - BOX_PX // 2)
+    rows, columns = np.abs(np.arange(SIDE) - places) <= BOX_PX // 2
+    first, second = (rows[..., None] & columns[..., None, :]).astype(np.float32)
+    tests = torch.nn.Linear(SIDE**2, BRIEF_BITS, bias=False)
+    tests.weight.data = torch.from_numpy(first - second).flatten(1)
+    return torch.nn.Sequential(torch.nn.Flatten(), tests)
+
+
+def row(name: str, bits: int, model: Path, recordings: list[str], out: Path) -> list[object]:
+    command = [sys.executable, "-c", RUN_WITH_WIDTH.format(bits=bits), "run", *recordings]
+    subprocess.run([*command, "--model", model, "--out", out], check=True, stdout=sys.stderr)
+    summary = json.loads((out / "summary.json").read_text())
+
+    def total(field: str) -> float:
+        return sum(robot[field] for robot in summary["robots"].values())
+
+    loops = ", ".join(str(robot["loops"]) for robot in summary["robots"].values())
+    errors = ", ".join(f"{error_m:.3f}" for error_m in summary["joint_ate_m"])
+    sizes = (f"{total('uplink_bytes') / total(per):.0f}" for per in ("keyframes", "duration_s"))
+    return [name, bits, len(summary["maps"]), loops, errors, *sizes]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recordings", nargs="+", metavar="RECORDING")
+    recordings = parser.parse_args().recordings
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        export_onnx(brief(), folder / "brief.onnx")
+        peers = ("Student", 64, STUDENT), ("BRIEF", BRIEF_BITS, folder / "brief.onnx")
+        rows = [row(*peer, recordings, folder / peer[0]) for peer in peers]
+    headings = ["Descriptor", "Bits", "Maps", "Loops of each robot", "Joint ATE, m"]
+    print_table([*headings, "Bytes per keyframe", "Uplink, B/s"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Patches with known matches, from every kind of data that users have. No torch here."""
