@@ -39,6 +39,17 @@ def from_row(row: np.ndarray) -> np.ndarray:
     return pose(Rotation.from_quat(row[..., 3:]).as_matrix(), row[..., :3])
 
 
+def to_vector(T: np.ndarray) -> np.ndarray:
+    """A rotation vector, and then the position."""
+    return np.concatenate(
+        [Rotation.from_matrix(T[..., :3, :3]).as_rotvec(), T[..., :3, 3]], axis=-1
+    )
+
+
+def from_vector(vector: np.ndarray) -> np.ndarray:
+    return pose(Rotation.from_rotvec(vector[..., :3]).as_matrix(), vector[..., 3:])
+
+
 def angle_rad(T: np.ndarray) -> np.ndarray:
     """How far a pose, or each of a stack, rotates."""
     trace = np.trace(T[..., :3, :3], axis1=-2, axis2=-1)

@@ -26,6 +26,9 @@ class Settings:
     keyframe_period_s: float = _setting(
         0.4, "seconds between keyframes in motion; longer saves bytes", (0.1, 2.0)
     )
+    max_uplink_bytes_per_s: int = _setting(
+        2000, "a robot's budget; under it, the tracks that matter least stay home", (400, 100_000)
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):

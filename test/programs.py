@@ -43,13 +43,16 @@ def assert_clips_make_one_good_map(results, clips):
     scores, totals = score(results, [clips / name for name in CLIPS]), summary(results)
     print(json.dumps(scores), json.dumps(totals), sep="\n")
     assert totals["maps"] == [list(CLIPS)]
-    assert scores["joint_ate_m"] <= 0.20
+    assert scores["joint_ate_m"] <= 0.06
     for name, frames in zip(CLIPS, (700, 551, 585), strict=True):
         robot = totals["robots"][name]
-        assert scores["robots"][name]["coverage"] >= 0.9
+        assert scores["robots"][name]["coverage"] >= 0.95
         assert scores["robots"][name]["rotation_deg"] <= 2.0
         assert scores["robots"][name]["poses"] == robot["keyframes"] >= 2 * robot["duration_s"]
-        assert robot["uplink_bytes"] / robot["keyframes"] <= 5500
+        assert robot["uplink_bytes"] / robot["keyframes"] <= 1500
+        assert robot["uplink_bytes"] / robot["duration_s"] <= 2000
+        assert robot["downlink_bytes"] / robot["duration_s"] <= 300
+        assert sum(robot["uplink_bytes_by_content"].values()) == robot["uplink_bytes"]
         assert robot["lost_messages"] == 0
         assert robot["frames"] >= 0.99 * frames
 

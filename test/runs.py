@@ -13,8 +13,12 @@ from mr_slam_descriptors.settings import Settings
 class Run:
     """`change` turns each measurement, with its age, into the list that the robot gets."""
 
-    def __init__(self, rig, measurements, truth, change=lambda age_s, item: [item]):
-        self.truth, self.robot, self.server = truth, Robot("ada", rig, Settings()), Server()
+    def __init__(self, rig, measurements, truth, change=lambda age_s, item: [item], **settings):
+        self.truth, self.robot, self.server = (
+            truth,
+            Robot("ada", rig, Settings(**settings)),
+            Server(),
+        )
         estimates, self.messages = [], []
         for item in measurements:
             for changed in change((item.stamp_ns - int(truth.stamps_ns[0])) * 1e-9, item):

@@ -8,7 +8,7 @@ from pathlib import Path
 from mr_slam_descriptors.cli.progress import progress_bar
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.evaluation.output import claim_folder, output_folder
-from mr_slam_descriptors.evaluation.results import write_results
+from mr_slam_descriptors.evaluation.results import adjust_and_write, write_results
 from mr_slam_descriptors.evaluation.table import print_summary, require_a_map
 from mr_slam_descriptors.offline import Replay, run_fleet
 from mr_slam_descriptors.process import INTERRUPTED, limit_library_threads, stop_requests
@@ -48,7 +48,8 @@ def _map(paths: Mapping[str, Path], settings: Settings, folder: Path, overwrite:
         replays = [Replay(robot, recordings[robot.name], folder) for robot in robots]
         with progress_bar("Mapping", sum(each.frame_count for each in recordings.values())) as show:
             server = run_fleet(replays, stop, show)
-        summary = write_results(folder, server, truths)
+        conclude = write_results if stop.is_set() else adjust_and_write
+        summary = conclude(folder, server, truths)
     for replay in replays:
         if replay.failure:
             raise InputError(f"{replay.failure}; the results so far are in {folder}")

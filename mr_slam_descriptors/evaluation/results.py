@@ -1,7 +1,7 @@
 """Writes what the server holds: a trajectory per robot and map, and summary.json."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from mr_slam_descriptors.errors import blaming
+from mr_slam_descriptors.evaluation.diagnosis import PairSummary, diagnose
 from mr_slam_descriptors.evaluation.error import ate_m
 from mr_slam_descriptors.evaluation.output import SUMMARY, tum_line
 from mr_slam_descriptors.geometry import Trajectory
-from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.server.server import Member, Server
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class RobotSummary:
     loops: int
     duration_s: float
     uplink_bytes: int
+    uplink_bytes_by_content: dict[str, int]
     downlink_bytes: int
     odometry_cpu_ms: float
     ate_m: float | None
@@ -34,6 +36,7 @@ class Summary:
     maps: list[list[str]]
     joint_ate_m: list[float | None]  # per map
     robots: dict[str, RobotSummary]
+    pairs: list[PairSummary]
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,13 @@ class _Part:
     robot: str
     map_id: int
     trajectory: Trajectory
+
+
+def adjust_and_write(folder: Path, server: Server, truths: Mapping[str, Trajectory]) -> Summary:
+    """The pose graph's results go first, so that being killed meanwhile loses nothing."""
+    write_results(folder, server, truths)
+    server.adjust()
+    return write_results(folder, server, truths)
 
 
 def write_results(folder: Path, server: Server, truths: Mapping[str, Trajectory]) -> Summary:
@@ -81,20 +91,17 @@ def _summarise(server: Server, parts: list[_Part], truths: Mapping[str, Trajecto
     maps = defaultdict(list)
     for part in parts:
         maps[part.map_id].append(part)
-    loops = Counter(
-        robot
-        for loop in server.atlas.loops
-        for robot in {server.sessions[key.session].robot for key in (loop.a, loop.b)}
-    )
+    pairs = diagnose(server)
     robots = {
         name: RobotSummary(
             frames=member.tally.frames,
             keyframes=sum(len(session.places) for session in member.sessions.values()),
             lost_messages=member.lost_messages,
             sessions=sum(bool(session.places) for session in member.sessions.values()),
-            loops=loops[name],
+            loops=sum(pair.accepted for pair in pairs if name in pair.robots),
             duration_s=round(member.tally.duration_s, 3),
             uplink_bytes=member.uplink_bytes,
+            uplink_bytes_by_content=_by_content(member),
             downlink_bytes=member.downlink_bytes,
             odometry_cpu_ms=round(member.tally.odometry_cpu_ms, 3),
             ate_m=error_m([part for part in parts if part.name == name]),
@@ -102,4 +109,10 @@ def _summarise(server: Server, parts: list[_Part], truths: Mapping[str, Trajecto
         for name, member in sorted(server.members.items())
     }
     names = [[part.name for part in members] for members in maps.values()]
-    return Summary(names, [error_m(members) for members in maps.values()], robots)
+    return Summary(names, [error_m(members) for members in maps.values()], robots, pairs)
+
+
+def _by_content(member: Member) -> dict[str, int]:
+    contents = ("poses", "imu", "followed_tracks", "new_tracks", "descriptors", "resends")
+    sizes = {content: member.uplink_bits[content] // 8 for content in contents}
+    return {"headers": member.uplink_bytes - sum(sizes.values()), **sizes}

@@ -1,5 +1,7 @@
-"""The table that closes a run."""
+"""The tables that close a run."""
 
+from collections import Counter
+from dataclasses import astuple
 from pathlib import Path
 
 from rich import box
@@ -10,6 +12,8 @@ from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.evaluation.results import Summary
 
 _HEADINGS = ("Frames", "Keyframes", "Loops", "Up B/s", "Down B/s", "ms/frame")
+_STAGES = ("Candidates", "Matched", "Verified", "Accepted", "Withdrawn")
+_MAX_PAIRS = 15
 _START_ADVICE = (
     "Odometry starts once it sees corners while it rests or accelerates. Check that the IMU is in "
     "rad/s and m/s^2, that stamps are nanoseconds, and which way round the camera's pose is"
@@ -23,10 +27,7 @@ def require_a_map(summary: Summary) -> None:
 
 def print_summary(summary: Summary, folder: Path) -> None:
     scored = any(robot.ate_m is not None for robot in summary.robots.values())
-    columns = (Column(heading, justify="right") for heading in _HEADINGS + ("ATE m",) * scored)
-    table = Table(
-        Column("Robot", overflow="fold"), *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1)
-    )
+    table = _table("Robot", _HEADINGS + ("ATE m",) * scored)
     for name, robot in summary.robots.items():
         counts = (robot.frames, robot.keyframes, robot.loops)
         totals = (robot.uplink_bytes, robot.downlink_bytes)
@@ -34,6 +35,8 @@ def print_summary(summary: Summary, folder: Path) -> None:
         errors = ["-" if robot.ate_m is None else f"{robot.ate_m:.3f}"] * scored
         table.add_row(name, *map(str, counts), *rates, f"{robot.odometry_cpu_ms:.2f}", *errors)
     Console().print(table)
+    _print_pairs(summary)
+    _print_contents(summary)
     for number, (names, error_m) in enumerate(zip(summary.maps, summary.joint_ate_m, strict=True)):
         score = "" if error_m is None else f" (joint ATE {error_m:.3f} m)"
         print(f"Map {number + 1}: {', '.join(names)}{score}")
@@ -41,3 +44,29 @@ def print_summary(summary: Summary, folder: Path) -> None:
         if not robot.keyframes:
             print(f"{name} is in no map. {_START_ADVICE}")
     print(f"Results are in {folder}")
+
+
+def _print_pairs(summary: Summary) -> None:
+    """Of a large fleet, first the pairs that came nearest to joining two maps."""
+    homes = {name: number for number, names in enumerate(summary.maps) for name in names}
+    pairs, table = summary.pairs, _table("Loops between", _STAGES)
+    if len(pairs) > _MAX_PAIRS:
+        pairs = sorted(pairs, key=lambda p: (len({*map(homes.get, p.robots)}), p.candidates))[::-1]
+        table.caption = f"{len(pairs) - _MAX_PAIRS} more pairs are in summary.json"
+    for (one, other), *counts in map(astuple, pairs[:_MAX_PAIRS]):
+        table.add_row(f"{one} and {'itself' if other == one else other}", *map(str, counts))
+    Console().print(table)
+
+
+def _print_contents(summary: Summary) -> None:
+    robots = summary.robots.values()
+    sizes = sum((Counter(robot.uplink_bytes_by_content) for robot in robots), Counter[str]())
+    if keyframes := sum(robot.keyframes for robot in robots):
+        parts = (f"{n / keyframes:.0f} {kind.replace('_', ' ')}" for kind, n in sizes.most_common())
+        print(f"A keyframe takes {sizes.total() / keyframes:.0f} bytes: {', '.join(parts)}")
+
+
+def _table(subject: str, headings: tuple[str, ...]) -> Table:
+    columns = (Column(heading, justify="right") for heading in headings)
+    first = Column(subject, overflow="fold")
+    return Table(first, *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))

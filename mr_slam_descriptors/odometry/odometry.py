@@ -61,9 +61,16 @@ class Odometry:
         """Whether the images bore out the last update."""
         return self._filter is not None and self._health.trusted
 
-    def imu_time_ns(self, frame: Frame) -> int:
+    def imu_time_ns(self, frame: Frame | View) -> int:
         """When the frame was taken, on the IMU's clock."""
         return frame.stamp_ns + (round(1e9 * self._filter.time_offset_s) if self._filter else 0)
+
+    def integrate(self, start: View, end: View) -> ImuState | None:
+        """Where the IMU alone, from rest at the origin, ends up. None if it no longer recalls."""
+        start_ns, end_ns = self.imu_time_ns(start), self.imu_time_ns(end)
+        if not (self._filter and self.imu.starts_by(start_ns) and self.imu.reaches(end_ns)):
+            return None
+        return self._from_rest(start_ns, end_ns, self._filter.state.bias)
 
     def process(self, frame: Frame) -> Estimate | None:
         """The pose at `frame`, or None before the start. `imu` must reach the frame's IMU time."""
@@ -95,13 +102,15 @@ class Odometry:
             self._restart(f"the IMU was silent for {gap_ns * 1e-9:.2f} s")
             return np.eye(3)
         if self._filter is None:
-            start = ImuState(start_ns, np.eye(4), np.zeros(3), np.zeros(6))
-            samples = self.imu.between(start_ns, end_ns)
-            end, _, _ = inertial.propagate(start, samples, end_ns, self._rig.imu_noise)
-            return end.T_odom_imu[:3, :3]
+            return self._from_rest(start_ns, end_ns, np.zeros(6)).T_odom_imu[:3, :3]
         R_before = self._filter.state.T_odom_imu[:3, :3]
         self._filter.predict(self.imu, end_ns)
         return R_before.T @ self._filter.state.T_odom_imu[:3, :3]
+
+    def _from_rest(self, start_ns: int, end_ns: int, bias: np.ndarray) -> ImuState:
+        start = ImuState(start_ns, np.eye(4), np.zeros(3), bias)
+        samples = self.imu.between(start_ns, end_ns)
+        return inertial.propagate(start, samples, end_ns, self._rig.imu_noise)[0]
 
     def _correct(self, view: View) -> None:
         self.imu.forget_before(view.stamp_ns - MAX_SPAN_NS)

@@ -37,7 +37,7 @@ def update(filter_: Filter, still_since_ns: int | None, everything: bool = False
     if jolted := _typical_error_rad(held) > _SURPRISE_SIGMAS * noise_rad:
         filter_.doubt_last_step(_JOLT)
     rows, fit, weights = _take_tracks(filter_, held_rows, everything)
-    rows, fit = np.concatenate([held_rows, rows]), held.followed_by(fit)
+    rows, fit = np.concatenate([held_rows, rows]), Fit.joined([held, fit])
     weights = np.concatenate([_weigh(held, noise_rad), weights])
     window.first_unused[rows] = len(window.views)
 

@@ -7,6 +7,7 @@ import numpy as np
 from mr_slam_descriptors.camera import Camera
 from mr_slam_descriptors.odometry import lens_error, reprojection
 from mr_slam_descriptors.odometry.tracker import View
+from mr_slam_descriptors.tables import Table
 
 LENGTH = 12
 NOISE_PX = 0.5
@@ -14,7 +15,7 @@ FREE_DEPTH = 1e-7  # a pull that does no more than keep a landmark without paral
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fit(Table):
     """Landmarks, and how well they explain their tracks. See `reprojection` for the shapes."""
 
     bearings: np.ndarray
@@ -22,14 +23,6 @@ class Fit:
     points: np.ndarray
     errors_rad: np.ndarray  # (tracks,): RMS residual
     deviations: np.ndarray  # (tracks,): of the inverse depth, 1/m
-
-    def subset(self, chosen: np.ndarray) -> "Fit":
-        return Fit(*(values[chosen] for values in vars(self).values()))
-
-    def followed_by(self, other: "Fit") -> "Fit":
-        return Fit(
-            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
-        )
 
 
 class Window:

@@ -13,18 +13,37 @@ DESCRIPTOR_BYTES = DESCRIPTOR_BITS // 8
 
 
 @dataclass(frozen=True)
-class Keyframe:
-    """A pose, and the tracks whose range is known there."""
+class TrackChanges:
+    """A keyframe's tracks, as `TrackChain` tells them apart from the previous keyframe's."""
 
+    kept: np.ndarray  # (previous tracks,) bool
+    residuals: (
+        np.ndarray
+    )  # (kept, 4) int: range, its error, azimuth and elevation, less their guess
+    born: np.ndarray  # (new tracks, 4) int: the same four, outright
+    renewed: np.ndarray  # (kept,) bool: they get another descriptor
+    descriptors: np.ndarray  # (renewed + born, 8) uint8
+
+
+@dataclass(frozen=True)
+class Preintegral:
+    """The IMU's samples since the previous keyframe, summed in its frame there, without gravity."""
+
+    turn_rad: np.ndarray  # (3,): a rotation vector
+    velocity_m_s: np.ndarray  # (3,)
+    position_m: np.ndarray  # (3,)
+    bias: np.ndarray  # (6,): gyroscope, then accelerometer; it was taken off the samples
+    noise: np.ndarray  # (4,): densities, in the order of `ImuNoise`
+
+
+@dataclass(frozen=True)
+class Keyframe:
     stamp_ns: int
     T_odom_imu: np.ndarray  # (4, 4)
     T_imu_cam: np.ndarray  # (4, 4)
-    track_ids: np.ndarray  # (N,), rising; a track keeps its id from keyframe to keyframe
-    bearings: np.ndarray  # (N, 3): unit rays in the camera
-    ranges_m: np.ndarray  # (N,)
-    range_errors: np.ndarray  # (N,): deviation of the range, as a share of it
-    described: np.ndarray  # (N,) bool: the tracks that get a new descriptor
-    descriptors: np.ndarray  # (described.sum(), 8) uint8
+    stereo: bool  # ranges have a scale of their own, not just the odometry's
+    imu: Preintegral | None
+    tracks: TrackChanges
 
 
 @dataclass(frozen=True)

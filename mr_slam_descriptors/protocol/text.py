@@ -3,7 +3,8 @@
 import numpy as np
 
 from mr_slam_descriptors.geometry import to_row
-from mr_slam_descriptors.protocol.codec import ProtocolError, decode
+from mr_slam_descriptors.protocol.bits import ProtocolError
+from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.protocol.records import Correction
 
 
@@ -20,9 +21,11 @@ def describe(data: bytes) -> str:
     ids = f"robot={record.robot} session={record.session} sequence={record.sequence}"
     if (keyframe := record.keyframe) is None:
         return f"{len(data)} B farewell {ids} frames={record.tally.frames}"
+    tracks = keyframe.tracks
     return (
         f"{len(data)} B keyframe {ids} model={record.model:016x} stamp_ns={keyframe.stamp_ns} "
-        f"tracks={len(keyframe.track_ids)} descriptors={len(keyframe.descriptors)} "
+        f"followed={len(tracks.residuals)} new={len(tracks.born)} "
+        f"descriptors={len(tracks.descriptors)} "
         f"T_odom_imu={_pose(keyframe.T_odom_imu)}"
     )
 

@@ -1,99 +1,98 @@
-"""Chooses keyframes among the odometry's views, and describes their tracks."""
+"""Chooses keyframes among the odometry's views, and fills them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import astuple
 
 import numpy as np
 
-from mr_slam_descriptors.camera import Camera
 from mr_slam_descriptors.descriptors.patches import cut_patches, patch_sides_m
 from mr_slam_descriptors.descriptors.student import Student
-from mr_slam_descriptors.geometry import angle_rad, inverse
-from mr_slam_descriptors.odometry.lens_error import correct_bearings
+from mr_slam_descriptors.geometry import GRAVITY_M_S2, angle_rad, inverse, to_vector
+from mr_slam_descriptors.odometry.odometry import Odometry
+from mr_slam_descriptors.odometry.tracker import View
 from mr_slam_descriptors.odometry.window import LENGTH, Window
-from mr_slam_descriptors.protocol.records import Keyframe
+from mr_slam_descriptors.protocol.chain import TrackChain, Tracks
+from mr_slam_descriptors.protocol.records import DESCRIPTOR_BYTES, Keyframe, Preintegral
+from mr_slam_descriptors.robot.budget import Budget
+from mr_slam_descriptors.robot.survey import survey
+from mr_slam_descriptors.sensors import Rig
+from mr_slam_descriptors.settings import Settings
 
 # A view in the middle of the window has a settled pose, and parallax from both sides.
 _LAG = LENGTH // 2
-_JITTER_NS = 20_000_000
-_RESTING_PERIOD_NS = 2_000_000_000
+_JITTER_S = 0.02
+_RESTING_PERIOD_S = 2.0
 _MOVED_M, _TURNED_RAD = 0.02, 0.03
-_MAX_RANGE_ERROR = 0.15
-
-
-@dataclass(frozen=True)
-class Survey:
-    """The tracks of one view whose range is known."""
-
-    ids: np.ndarray  # (N,)
-    bearings: np.ndarray  # (N, 3), with the lens's error taken out
-    ranges_m: np.ndarray  # (N,)
-    range_errors: np.ndarray  # (N,): relative
-    p_cam: (
-        np.ndarray
-    )  # (N, 3), with the lens's error left in, so that they project on their corners
-
-
-def survey(window: Window, index: int) -> Survey:
-    view = window.views[index]
-    fit = window.triangulate(window.bearings[window.rows(view.ids)], anchor=index)
-    firm = fit.deviations < _MAX_RANGE_ERROR * fit.points[:, 2]
-    firm &= fit.errors_rad < 2 * window.noise_rad
-    fit, seen = fit.subset(firm), view.bearings[firm, 0]
-    bearings = correct_bearings(seen, window.lenses[0])
-    ranges_m = 1 / (fit.points[:, 2] * bearings[:, 2])
-    errors = fit.deviations / fit.points[:, 2]
-    return Survey(view.ids[firm], bearings, ranges_m, errors, seen * ranges_m[:, None])
 
 
 class KeyframeMaker:
     """Serves one session: one window, from the odometry's start until it is lost."""
 
-    def __init__(self, window: Window, camera: Camera, student: Student, period_s: float) -> None:
-        self.window = window
-        self._camera, self._student = camera, student
-        self._period_ns = round(period_s * 1e9)
-        self._last: Keyframe | None = None
-        self._sides_m: dict[int, float] = {}  # by track: the size at which it was described
+    def __init__(
+        self, odometry: Odometry, window: Window, rig: Rig, student: Student, settings: Settings
+    ) -> None:
+        self.window, self.budget = window, Budget(settings.max_uplink_bytes_per_s)
+        self._odometry, self._rig, self._student = odometry, rig, student
+        self._period_s = max(settings.keyframe_period_s, self.budget.least_period_s)
+        self._chain = TrackChain()
+        self._last: tuple[View, np.ndarray] | None = None  # with its T_odom_imu
+        # Of the last keyframe's tracks:
+        self._ids = np.zeros(0, np.int64)
+        self._sides_m = np.zeros(0)  # the size at which each was described
+        self._codes = np.zeros((0, DESCRIPTOR_BYTES), np.uint8)
 
-    def take(self, T_odom_window: np.ndarray, final: bool) -> list[Keyframe]:
-        """The keyframes that are due. With `final`, up to and including the newest view."""
-        keyframes, views = [], self.window.views
-        for index in range(len(views) if final else len(views) - _LAG):
-            if self._last and views[index].stamp_ns <= self._last.stamp_ns:
-                continue
-            T_odom_imu = T_odom_window @ self.window.T_odom_imu[index]
-            if index == len(views) - 1 or self._is_due(views[index].stamp_ns, T_odom_imu):
-                self._last = self._make(index, T_odom_imu)
-                keyframes.append(self._last)
-        return keyframes
+    def take(self, final: bool) -> Iterator[Keyframe]:
+        """The keyframes that are due; with `final`, up to the newest view. Charge `budget` each."""
+        views = self.window.views
+        for index, view in enumerate(views if final else views[:-_LAG]):
+            elapsed_s = (view.stamp_ns - self._last[0].stamp_ns) * 1e-9 if self._last else None
+            T_odom_imu = self._odometry.T_odom_window @ self.window.T_odom_imu[index]
+            if elapsed_s is None or self._is_due(elapsed_s, T_odom_imu, view is views[-1]):
+                self.budget.earn(elapsed_s or self._period_s)
+                yield self._make(index, T_odom_imu)
 
-    def _is_due(self, stamp_ns: int, T_odom_imu: np.ndarray) -> bool:
-        if self._last is None:
-            return True
-        elapsed_ns = stamp_ns - self._last.stamp_ns + _JITTER_NS
-        if not self._period_ns <= elapsed_ns < _RESTING_PERIOD_NS:
-            return elapsed_ns >= _RESTING_PERIOD_NS
-        motion = inverse(self._last.T_odom_imu) @ T_odom_imu
+    def _is_due(self, elapsed_s: float, T_odom_imu: np.ndarray, last: bool) -> bool:
+        assert self._last
+        if last or elapsed_s + _JITTER_S >= _RESTING_PERIOD_S:
+            return elapsed_s > 0
+        if elapsed_s + _JITTER_S < self._period_s:
+            return False
+        motion = inverse(self._last[1]) @ T_odom_imu
         return bool(np.linalg.norm(motion[:3, 3]) > _MOVED_M or angle_rad(motion) > _TURNED_RAD)
 
     def _make(self, index: int, T_odom_imu: np.ndarray) -> Keyframe:
-        window, view, camera = self.window, self.window.views[index], self._camera
-        found = survey(window, index)
-        ids, sides_m = found.ids, patch_sides_m(found.ranges_m)
-        self._sides_m = {track: self._sides_m.get(track, 0.0) for track in view.ids.tolist()}
-        described = sides_m != [self._sides_m[track] for track in ids.tolist()]
-        self._sides_m.update(zip(ids.tolist(), sides_m.tolist(), strict=True))
-        up_cam = (T_odom_imu @ camera.T_imu_cam)[2, :3]
-        p_cam = found.p_cam[described]
-        patches = cut_patches(view.pyramid, camera, up_cam, p_cam, sides_m[described])
-        return Keyframe(
-            view.stamp_ns,
-            T_odom_imu,
-            camera.T_imu_cam,
-            ids,
-            found.bearings,
-            found.ranges_m,
-            found.range_errors,
-            described,
-            self._student.describe(patches),
-        )
+        view, T_imu_cam = self.window.views[index], self._rig.cameras[0].T_imu_cam
+        changes = self._chain.pack(T_odom_imu @ T_imu_cam, self._tracks(index))
+        stereo = bool(np.isfinite(view.bearings[:, 1:]).any())
+        imu = self._preintegral(self._last[0], view) if self._last else None
+        self._last = view, T_odom_imu
+        return Keyframe(view.stamp_ns, T_odom_imu, T_imu_cam, stereo, imu, changes)
+
+    def _tracks(self, index: int) -> Tracks:
+        """A track is described when it is first sent, and again when its patch changes size."""
+        found = survey(self.window, index)
+        followed, before = np.isin(found.ids, self._ids), np.isin(self._ids, found.ids)
+        sides_m, codes = np.zeros(len(found)), np.zeros((len(found), DESCRIPTOR_BYTES), np.uint8)
+        sides_m[followed], codes[followed] = self._sides_m[before], self._codes[before]
+        fitting_m = patch_sides_m(found.ranges_m)
+        resized = np.isfinite(fitting_m) & (fitting_m != sides_m)
+        sent, described = self.budget.choose(found, followed, resized)
+
+        sides_m[described] = fitting_m[described]
+        pyramid, camera = self.window.views[index].pyramid, self._rig.cameras[0]
+        up_cam, p_cam = self.window.T_odom_cam[index, 0, 2, :3], found.p_cam[described]
+        patches = cut_patches(pyramid, camera, up_cam, p_cam, sides_m[described])
+        codes[described] = self._student.describe(patches)
+
+        found = found.subset(sent)
+        self._ids, self._sides_m, self._codes = found.ids, sides_m[sent], codes[sent]
+        return Tracks(found.ids, found.bearings, found.ranges_m, found.range_errors, self._codes)
+
+    def _preintegral(self, start: View, end: View) -> Preintegral | None:
+        if (state := self._odometry.integrate(start, end)) is None:
+            return None
+        elapsed_s, T = (end.stamp_ns - start.stamp_ns) * 1e-9, state.T_odom_imu
+        fall = np.array([0, 0, GRAVITY_M_S2 * elapsed_s])
+        turn_rad, noise = to_vector(T)[:3], astuple(self._rig.imu_noise)
+        velocity, position = state.v_odom + fall, T[:3, 3] + fall * elapsed_s / 2
+        return Preintegral(turn_rad, velocity, position, state.bias, np.array(noise))

@@ -7,25 +7,29 @@ from mr_slam_descriptors.protocol.codec import encode
 from mr_slam_descriptors.protocol.records import Correction, Uplink
 
 CAPACITY = 5000  # over half an hour of flight
-_GAP_NS = 100_000_000  # a backlog drains at four times the default rate of keyframes
+_LEAST_GAP_NS, _TICK_NS = 50_000_000, 100_000_000
 _PATIENCE_NS = 2_000_000_000
 
 
 class Outbox:
-    """Go-back-N: when the oldest message goes unanswered, sending starts again from it."""
+    """Go-back-N: when the oldest message goes unanswered, sending starts again from it.
 
-    def __init__(self, log: logging.Logger) -> None:
-        self._log = log
+    Everything that goes out, resends too, is paced to the budget.
+    """
+
+    def __init__(self, log: logging.Logger, bytes_per_s: int) -> None:
+        self._log, self._bytes_per_s = log, bytes_per_s
         self._held: list[Uplink] = []
         self._sent = 0  # how many of those are on their way
-        self._next_send_ns = 0
+        self._next_send_ns = -_TICK_NS
         self._deadline_ns: int | None = None
         self._overflowing = False
 
     def __len__(self) -> int:
         return len(self._held)
 
-    def put(self, message: Uplink) -> None:
+    def put(self, message: Uplink) -> int:
+        """Returns the size of the message."""
         full = len(self._held) == CAPACITY
         if full:
             if not self._overflowing:
@@ -33,6 +37,7 @@ class Outbox:
             self._release(1)
         self._overflowing = full
         self._held.append(message)
+        return len(encode(message))
 
     def acknowledge(self, correction: Correction) -> None:
         """Release what the server has. A later session waits until the earlier is through."""
@@ -55,8 +60,12 @@ class Outbox:
         oldest, message = self._held[0], self._held[self._sent]
         if message.session != oldest.session:
             return None
-        self._sent, self._next_send_ns = self._sent + 1, now_ns + _GAP_NS
-        return encode(replace(message, oldest_held=oldest.sequence))
+        data = encode(replace(message, oldest_held=oldest.sequence))
+        # Time that a late tick has lost is made good, so that ticks do not eat into the budget.
+        due_ns = max(self._next_send_ns, now_ns - _TICK_NS)
+        self._next_send_ns = due_ns + max(10**9 * len(data) // self._bytes_per_s, _LEAST_GAP_NS)
+        self._sent += 1
+        return data
 
     def _release(self, count: int) -> None:
         del self._held[:count]

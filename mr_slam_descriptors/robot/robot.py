@@ -7,7 +7,8 @@ from pathlib import Path
 from mr_slam_descriptors.descriptors.student import Student
 from mr_slam_descriptors.odometry.odometry import Estimate, Odometry
 from mr_slam_descriptors.odometry.window import Window
-from mr_slam_descriptors.protocol.codec import ProtocolError, decode
+from mr_slam_descriptors.protocol.bits import ProtocolError
+from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.protocol.records import Correction, Keyframe, Tally, Uplink
 from mr_slam_descriptors.robot.intake import Intake
 from mr_slam_descriptors.robot.keyframes import KeyframeMaker
@@ -32,9 +33,10 @@ class Robot:
         self._student = load_student(settings)
         self.odometry = Odometry(rig, settings.max_tracks, self._log)
         self._intake = Intake(self.odometry, rig, self._log)
-        self._outbox = Outbox(self._log)
+        self._outbox = Outbox(self._log, settings.max_uplink_bytes_per_s)
         self._keyframes: KeyframeMaker | None = None
         self._session, self._sequence = session, 0
+        self._lead_ns = -(2**63)  # of the link's clock over the caller's
         self._frames, self._last_ns, self._duration_ns, self._odometry_cpu_s = 0, 0, 0, 0.0
 
     @property
@@ -57,7 +59,9 @@ class Robot:
 
     def tick(self, now_ns: int) -> bytes | None:
         """The message to send now, if one is due. Call it about ten times a second, or more."""
-        return self._outbox.tick(now_ns)
+        # A recording that plays fast sets the pace, as the budget is per second of its own time.
+        self._lead_ns = max(self._lead_ns, self._duration_ns - now_ns)
+        return self._outbox.tick(now_ns + self._lead_ns)
 
     def receive(self, data: bytes) -> None:
         try:
@@ -88,8 +92,9 @@ class Robot:
     def _post_keyframes(self, final: bool) -> None:
         """Keyframes lag, and wait while the odometry is in doubt, so a failure never gets out."""
         if (window := self.odometry.window) and self.odometry.trusted:
-            for keyframe in self._keyframe_maker(window).take(self.odometry.T_odom_window, final):
-                self._post(keyframe)
+            maker = self._keyframe_maker(window)
+            for keyframe in maker.take(final):
+                maker.budget.charge(self._post(keyframe))
 
     def _keyframe_maker(self, window: Window) -> KeyframeMaker:
         """That of the current session. Each start of the odometry begins one."""
@@ -97,13 +102,12 @@ class Robot:
             if self._keyframes:
                 self._session, self._sequence = (self._session + 1) % 2**32, 0
                 self.correction = None
-            camera, period_s = self._rig.cameras[0], self._settings.keyframe_period_s
-            self._keyframes = KeyframeMaker(window, camera, self._student, period_s)
+            parts = self._rig, self._student, self._settings
+            self._keyframes = KeyframeMaker(self.odometry, window, *parts)
         return self._keyframes
 
-    def _post(self, keyframe: Keyframe | None) -> None:
-        model = self._student.fingerprint
-        self._outbox.put(
-            Uplink(self.name, self._session, self._sequence, 0, model, self.tally, keyframe)
-        )
+    def _post(self, keyframe: Keyframe | None) -> int:
+        """Returns the size of its message."""
+        ids = self.name, self._session, self._sequence, 0, self._student.fingerprint
         self._sequence += 1
+        return self._outbox.put(Uplink(*ids, self.tally, keyframe))

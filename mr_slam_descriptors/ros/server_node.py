@@ -3,24 +3,22 @@
 import logging
 import time
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
 
 from rclpy.publisher import Publisher
-from std_msgs.msg import UInt8MultiArray
+from std_msgs.msg import Empty, UInt8MultiArray
 
+from mr_slam_descriptors.background import Background
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.evaluation.output import claim_folder, output_folder
-from mr_slam_descriptors.evaluation.results import write_results
+from mr_slam_descriptors.evaluation.results import adjust_and_write
 from mr_slam_descriptors.evaluation.table import print_summary, require_a_map
 from mr_slam_descriptors.protocol.records import ROBOT_NAME
 from mr_slam_descriptors.recordings.asl import read_truths
 from mr_slam_descriptors.recordings.recording import name_recordings
 from mr_slam_descriptors.ros import topics
 from mr_slam_descriptors.ros.host import Host
-from mr_slam_descriptors.server.atlas import Atlas, build_atlas
 from mr_slam_descriptors.server.server import Server
 
-_ATLAS_PERIOD_S = 2.0
 _GRACE_S = 2.0  # after Ctrl-C, for the last keyframes of robots that it stopped too
 
 _log = logging.getLogger("mr_slam.server")
@@ -39,6 +37,7 @@ class ServerNode:
         claim_folder(self._folder, self._listed, host.parameter("overwrite", False), odometry=False)
         self._downlinks: dict[str, Publisher] = {}
         self._inbox: deque[tuple[str, UInt8MultiArray]] = deque()
+        self._requests = host.inbox(Empty, topics.ADJUST, topics.LINK_QOS)
 
     def run(self) -> None:
         self._serve()
@@ -46,27 +45,22 @@ class ServerNode:
         while not self._all_finished() and time.monotonic() < deadline_s:
             self._exchange()
         self._server.optimise()
-        summary = write_results(self._folder, self._server, self._truths)
+        summary = adjust_and_write(self._folder, self._server, self._truths)
         print_summary(summary, self._folder)
         if not self._host.stop.is_set():
             require_a_map(summary)
 
     def _serve(self) -> None:
-        host, server = self._host, self._server
-        building: Future[Atlas] | None = None
-        with ThreadPoolExecutor(1) as worker:
+        host = self._host
+        with Background(self._server) as background:
             while not host.stop.is_set() and not (self._exit_when_done and self._all_finished()):
                 self._exchange()
                 if host.every(0.5, "discover"):
                     self._discover()
-                if building and building.done():
-                    server.adopt(building.result())
-                    building = None
-                if not building and host.every(_ATLAS_PERIOD_S, "atlas"):
-                    snapshot = server.snapshot()
-                    building = worker.submit(build_atlas, snapshot) if snapshot else None
-        if building:
-            server.adopt(building.result())
+                if self._requests:
+                    self._requests.clear()
+                    background.request_adjustment()
+                background.poll()
 
     def _exchange(self) -> None:
         self._host.spin()

@@ -12,6 +12,7 @@ KEYFRAMES = "keyframes"
 CORRECTIONS = "corrections"
 ODOMETRY = "odometry"
 POSE = "pose"
+ADJUST = "/mr_slam/adjust"  # the server's own
 
 # Several seconds' worth, so that a node that stalls loses nothing.
 IMAGE_DEPTH = POSE_DEPTH = 200

@@ -4,21 +4,28 @@ An atlas is a pure function of a snapshot. So it can be built away from the rece
 a merge whose loops later lose their case is simply not made again.
 """
 
-from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mr_slam_descriptors.geometry import level_alignment
-from mr_slam_descriptors.server.loops import Loop, earned
-from mr_slam_descriptors.server.pose_graph import optimise
+from mr_slam_descriptors.geometry import inverse, level_alignment
+from mr_slam_descriptors.server.loops import Loops
+from mr_slam_descriptors.server.pose_graph import MAX_MISS, solve
+from mr_slam_descriptors.server.routes import Route, Routes
+from mr_slam_descriptors.server.screening import Screen
+from mr_slam_descriptors.server.skeleton import Skeleton
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    T_odom_imu: Sequence[np.ndarray]  # per session, (keyframes, 4, 4)
-    loops: Sequence[Loop]  # verified, but not yet trusted
+    routes: Sequence[Route]  # per session
+    loops: Loops  # verified, but not yet trusted
+    level: bool = True  # every route has z up
+
+
+def _no_loops() -> np.ndarray:
+    return np.zeros(0, int)
 
 
 @dataclass(frozen=True)
@@ -27,46 +34,68 @@ class Atlas:
 
     map_ids: dict[int, int] = field(default_factory=dict)  # a map is named for its first session
     T_map_imu: dict[int, np.ndarray] = field(default_factory=dict)  # (keyframes, 4, 4)
-    loops: list[Loop] = field(default_factory=list)
+    accepted: np.ndarray = field(default_factory=_no_loops)  # rows of the snapshot's loops
+    withdrawn: np.ndarray = field(default_factory=_no_loops)  # in a run, but against the others
 
 
 def build_atlas(snapshot: Snapshot) -> Atlas:
-    loops = earned(snapshot.loops, snapshot.T_odom_imu)
-    maps = _join(loops, snapshot.T_odom_imu)
+    routes, loops = Routes(snapshot.routes), snapshot.loops
+    screen = Screen(routes, loops)
+    runs = screen.runs(np.arange(len(loops)))
+    earned = _all_of(runs)
     while True:
-        atlas = Atlas()
+        groups = screen.consensus(runs)
+        maps, chosen = _join(groups, screen, routes, snapshot), _all_of(groups)
+        map_ids, T_map_imu, holding = {}, {}, []
         for T_map_odom in maps:
-            odometry = {session: snapshot.T_odom_imu[session] for session in T_map_odom}
-            own = [loop for loop in loops if loop.a.session in T_map_odom]
-            T_map_imu, holding = optimise(odometry, T_map_odom, own)
-            atlas.map_ids.update(dict.fromkeys(T_map_odom, min(T_map_odom)))
-            atlas.T_map_imu.update(T_map_imu)
-            atlas.loops.extend(holding)
-        loops = earned(atlas.loops, snapshot.T_odom_imu)
-        before, maps = maps, _join(loops, snapshot.T_odom_imu)
-        if [set(each) for each in maps] == [set(each) for each in before]:
-            return atlas
-
-
-def _join(loops: Sequence[Loop], T_odom_imu: Sequence[np.ndarray]) -> list[dict[int, np.ndarray]]:
-    """For each group of sessions that loops connect, a first guess at each one's T_map_odom."""
-    touching = defaultdict(list)
-    for loop in loops:
-        touching[loop.a.session].append(loop)
-        touching[loop.b.session].append(loop)
-    maps: list[dict[int, np.ndarray]] = []
-    for first in sorted(touching):
-        if any(first in each for each in maps):
-            continue
-        T_map_odom, queue = {first: np.eye(4)}, deque(touching[first])
-        while queue:
-            loop = queue.popleft()
-            a, b = loop.a.session, loop.b.session
-            if a in T_map_odom and b in T_map_odom:
+            own = chosen[np.isin(loops.a[chosen, 0], list(T_map_odom))]
+            poses, held = _optimise(routes, T_map_odom, loops.subset(own), snapshot.level)
+            map_ids.update(dict.fromkeys(T_map_odom, min(T_map_odom)))
+            T_map_imu.update(poses)
+            holding.append(own[held])
+        accepted = _all_of(holding)
+        if len(accepted) < len(chosen):
+            runs = screen.runs(accepted)
+            still = _join(screen.consensus(runs), screen, routes, snapshot)
+            if sorted(map(sorted, still)) != sorted(map(sorted, maps)):
                 continue
-            by_a, by_b = T_odom_imu[a][loop.a.place] @ loop.T_a_b, T_odom_imu[b][loop.b.place]
-            known, new, ours, theirs = (a, b, by_a, by_b) if a in T_map_odom else (b, a, by_b, by_a)
-            T_map_odom[new] = T_map_odom[known] @ level_alignment(ours, theirs)
-            queue.extend(touching[new])
-        maps.append(T_map_odom)
-    return maps
+        return Atlas(map_ids, T_map_imu, accepted, np.setdiff1d(earned, accepted))
+
+
+def _all_of(groups: Sequence[np.ndarray]) -> np.ndarray:
+    return np.sort(np.concatenate([_no_loops(), *groups]))
+
+
+def _join(
+    groups: Sequence[np.ndarray], screen: Screen, routes: Routes, snapshot: Snapshot
+) -> list[dict[int, np.ndarray]]:
+    """For each set of sessions that loops connect, a first guess at each one's T_map_odom.
+
+    The pairs with the most loops go first, so a weak tie never decides where a session lies.
+    """
+    maps: dict[int, dict[int, np.ndarray]] = {}  # by each of their sessions
+    for loop in (group[0] for group in sorted(groups, key=len, reverse=True)):
+        (a, _), (b, place) = snapshot.loops.a[loop].tolist(), snapshot.loops.b[loop].tolist()
+        map_a, map_b = (maps.setdefault(session, {session: np.eye(4)}) for session in (a, b))
+        if map_a is not map_b:
+            T_a_b, T_b_imu = screen.T_odoma_odomb[loop], routes.T_odom_imu[routes.starts[b] + place]
+            T_a_b = level_alignment(T_a_b @ T_b_imu, T_b_imu) if snapshot.level else T_a_b
+            T_mapa_mapb = map_a[a] @ T_a_b @ inverse(map_b[b])
+            map_a.update({session: T_mapa_mapb @ T for session, T in map_b.items()})
+            maps.update(dict.fromkeys(map_b, map_a))
+    return [each for session, each in maps.items() if session == min(each)]
+
+
+def _optimise(
+    routes: Routes, T_map_odom: dict[int, np.ndarray], loops: Loops, level: bool
+) -> tuple[dict[int, np.ndarray], np.ndarray]:
+    """Each session's poses, in the frame of the first, and which of the loops hold."""
+    sessions = sorted(T_map_odom)
+    skeleton = Skeleton(routes, sessions)
+    frames = inverse(T_map_odom[sessions[0]]) @ np.array([T_map_odom[each] for each in sessions])
+    of_node = np.searchsorted(sessions, routes.sessions[skeleton.nodes])
+    guess, edges = frames[of_node] @ routes.T_odom_imu[skeleton.nodes], skeleton.loop_edges(loops)
+    T_map_node = solve(guess, skeleton.odometry_edges(), skeleton.thinned(edges), level)
+    ends = np.diff(routes.starts)[sessions].cumsum()
+    poses = np.split(skeleton.flesh_out(T_map_node), ends[:-1])
+    return dict(zip(sessions, poses, strict=True)), edges.misses(T_map_node) <= MAX_MISS

@@ -1,50 +1,55 @@
 """Finds earlier keyframes that may show the same place: descriptors vote, with no vocabulary."""
 
-from typing import NamedTuple
+from collections import defaultdict
 
 import faiss
 import numpy as np
 
 from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
-from mr_slam_descriptors.server.session import Session
+from mr_slam_descriptors.server.session import Key, Session
 
+# Multi-index hashing (Norouzi et al.): a code is found if some 16 bits differ in one at most.
+_HASH_BITS, _HASH_FLIPS = 16, 1
 _NEIGHBOURS = 12
 _MAX_BITS = 0.21 * DESCRIPTOR_BITS
-_MIN_VOTES = 6
-_MAX_CANDIDATES = 3
+_MIN_VOTES = 5
 _RECENT_KEYFRAMES = 20  # of the robot's own: odometry already ties those better than a loop would
-
-
-class Key(NamedTuple):
-    """Names a keyframe."""
-
-    session: int
-    place: int
+# A landmark stays in view for a few keyframes after the one that described it.
+_AFTERGLOW = np.array([1.0, 0.8, 0.6, 0.4, 0.2])
 
 
 class LandmarkIndex:
     def __init__(self) -> None:
-        self._codes = faiss.IndexBinaryFlat(DESCRIPTOR_BITS)
-        self._owners = np.zeros((0, 2), np.int32)  # per code: the keyframe that brought it
+        tables = DESCRIPTOR_BITS // _HASH_BITS
+        self._codes = faiss.IndexBinaryMultiHash(DESCRIPTOR_BITS, tables, _HASH_BITS)
+        self._codes.nflip = _HASH_FLIPS
+        self._owners = np.zeros((0, 2), np.int64)  # per code: the keyframe that brought it
+        self._entered: dict[int, set[bytes]] = defaultdict(set)  # per session: its last place's
 
-    def add(self, session: Session) -> None:
-        """Enter the new descriptors of the session's last keyframe."""
-        place, start = session.places[-1], self._codes.ntotal
-        self._codes.add(place.codes[place.fresh])
-        if self._codes.ntotal > len(self._owners):
-            self._owners = np.resize(self._owners, (2 * self._codes.ntotal, 2))
-        self._owners[start : self._codes.ntotal] = session.index, len(session.places) - 1
+    def __len__(self) -> int:
+        return self._codes.ntotal
+
+    def add(self, session: Session, known: np.ndarray) -> None:
+        """Enter the new descriptors of the session's last keyframe, but for the `known` tracks."""
+        codes, start = session.places[-1].tracks.codes, len(self)
+        each = [code.tobytes() for code in codes]
+        entered = np.array([code in self._entered[session.index] for code in each], bool)
+        self._codes.add(codes[~entered & ~known])
+        self._entered[session.index] = set(each)
+        if len(self) > len(self._owners):
+            self._owners = np.resize(self._owners, (2 * len(self), 2))
+        self._owners[start : len(self)] = session.index, len(session.places) - 1
 
     def candidates(self, session: Session) -> list[Key]:
-        """For the session's last keyframe, the best of each of the few best sessions."""
-        bits, rows = self._codes.search(session.places[-1].codes, _NEIGHBOURS)
+        """For the session's last keyframe, the best of each session, by falling votes."""
+        bits, rows = self._codes.search(session.places[-1].tracks.codes, _NEIGHBOURS)
         sessions, places = self._owners[rows[(rows >= 0) & (bits <= _MAX_BITS)]].T
         recent = (sessions == session.index) & (places >= len(session.places) - _RECENT_KEYFRAMES)
-        ranked = []
-        for other in np.unique(sessions[~recent]).tolist():
-            counts = np.bincount(places[~recent & (sessions == other)])
-            # A landmark stays in view for a few keyframes after the one that described it.
-            votes = np.convolve(counts, [1.0, 0.8, 0.6, 0.4, 0.2])[: len(counts)]
-            ranked.append((votes.max(), Key(other, int(votes.argmax()))))
-        ranked.sort(reverse=True)
-        return [key for votes, key in ranked[:_MAX_CANDIDATES] if votes >= _MIN_VOTES]
+        keys, counts = np.unique((sessions << 32 | places)[~recent], return_counts=True)
+        votes = np.zeros(len(keys))
+        for age, weight in enumerate(_AFTERGLOW):
+            earlier = keys.searchsorted(keys - age)
+            votes += weight * counts[earlier] * (keys[earlier] == keys - age)
+        ranked = keys[np.argsort(-votes, kind="stable")[: (votes >= _MIN_VOTES).sum()]]
+        firsts = np.sort(np.unique(ranked >> 32, return_index=True)[1])
+        return [Key(*divmod(key, 2**32)) for key in ranked[firsts].tolist()]

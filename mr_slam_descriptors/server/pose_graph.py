@@ -1,77 +1,68 @@
-"""Optimises one map's keyframe poses, with graduated non-convexity to cast out false loops."""
-
-from collections.abc import Mapping, Sequence
+"""Solves a pose graph, with graduated non-convexity (Yang et al.) to cast out false loops."""
 
 import gtsam
 import numpy as np
 
-from mr_slam_descriptors.geometry import inverse
-from mr_slam_descriptors.server.loops import Loop
+from mr_slam_descriptors.geometry import pose
+from mr_slam_descriptors.server.skeleton import Edges
 
-_STEP_ERROR_RAD = 0.001
-_STEP_ERROR_M, _STEP_ERROR_PER_M = 0.003, 0.03
+MAX_MISS = 5.0  # standard deviations; a true loop misses by more once in 3,000
 _TILT_ERROR_RAD = 0.01
-# Loops in a row share landmarks, so each is worth less than its own covariance claims.
-_LOOP_INFLATION = 4.0
-_LOOP_FLOOR = np.diag([0.002] * 3 + [0.01] * 3) ** 2
-_INLIER_PROBABILITY = 0.999
+_TIGHTENING, _STEPS_PER_KERNEL = 3.0, 3
+_HOPELESS = 5.0  # kernel widths, at which an edge's weight is a thousandth
 
 
-def optimise(
-    T_odom_imu: Mapping[int, np.ndarray],
-    T_map_odom: Mapping[int, np.ndarray],
-    loops: Sequence[Loop],
-) -> tuple[dict[int, np.ndarray], list[Loop]]:
-    """Each session's T_map_imu, from a first guess at its frame, and the loops that hold.
-
-    The map keeps the origin and heading of the first session.
-    """
-    graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
-    for session, poses in T_odom_imu.items():
-        _add_odometry(graph, session, poses)
-        for place, T_map_imu in enumerate(T_map_odom[session] @ poses):
-            values.insert(_key(session, place), gtsam.Pose3(T_map_imu))
-    origin = _key(min(T_odom_imu), 0)
+def solve(guess: np.ndarray, odometry: Edges, loops: Edges, level: bool) -> np.ndarray:
+    """T_map_node. The first node keeps its place, and if `level`, every node keeps its tilt."""
+    trusted, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
+    for node, T in enumerate(guess):
+        values.insert(node, gtsam.Pose3(T))
     anchor = gtsam.noiseModel.Isotropic.Sigma(6, 0.1)  # loose, so that gravity decides the tilt
-    graph.add(gtsam.PriorFactorPose3(origin, values.atPose3(origin), anchor))
+    trusted.add(gtsam.PriorFactorPose3(0, values.atPose3(0), anchor))
+    add_edges(trusted, odometry)
+    if level:
+        _add_gravity(trusted, guess)
 
-    trusted = graph.size()
-    for loop in loops:
-        noise = gtsam.noiseModel.Gaussian.Covariance(
-            _LOOP_INFLATION * loop.covariance + _LOOP_FLOOR
-        )
-        graph.add(
-            gtsam.BetweenFactorPose3(_key(*loop.a), _key(*loop.b), gtsam.Pose3(loop.T_a_b), noise)
-        )
-    parameters = gtsam.GncLMParams()
-    parameters.setKnownInliers(list(range(trusted)))
-    optimiser = gtsam.GncLMOptimizer(graph, values, parameters)
-    optimiser.setInlierCostThresholdsAtProbability(_INLIER_PROBABILITY)
-    values = optimiser.optimize()
-
-    T_map_imu = {
-        session: np.array([values.atPose3(_key(session, i)).matrix() for i in range(len(poses))])
-        for session, poses in T_odom_imu.items()
-    }
-    weights = optimiser.getWeights()[trusted:]
-    return T_map_imu, [loop for loop, weight in zip(loops, weights, strict=True) if weight > 0.5]
+    # A wide kernel is convex. Each narrower one starts from the solution of the last.
+    misses, width = loops.misses(guess), np.inf
+    while (width := min(width / _TIGHTENING, misses.max(initial=0))) > MAX_MISS:
+        graph = gtsam.NonlinearFactorGraph(trusted)
+        kernel = gtsam.noiseModel.mEstimator.GemanMcClure.Create(width)
+        add_edges(graph, loops.subset(misses < _HOPELESS * width), kernel)
+        values = descend(graph, values, _STEPS_PER_KERNEL)
+        misses = loops.misses(poses_in(values))
+    add_edges(trusted, loops.subset(misses <= MAX_MISS))
+    return poses_in(descend(trusted, values, steps=10))
 
 
-def _add_odometry(graph: gtsam.NonlinearFactorGraph, session: int, poses: np.ndarray) -> None:
-    up, tilt_noise = (
-        gtsam.Unit3(np.array([0.0, 0.0, 1.0])),
-        gtsam.noiseModel.Isotropic.Sigma(2, _TILT_ERROR_RAD),
-    )
-    for place, T in enumerate(poses):
-        graph.add(
-            gtsam.AttitudeFactorPose3(_key(session, place), up, tilt_noise, gtsam.Unit3(T[2, :3]))
-        )
-    for place, step in enumerate(inverse(poses[:-1]) @ poses[1:]):
-        error_m = _STEP_ERROR_M + _STEP_ERROR_PER_M * np.linalg.norm(step[:3, 3])
-        noise = gtsam.noiseModel.Diagonal.Sigmas(np.repeat([_STEP_ERROR_RAD, error_m], 3))
-        keys = _key(session, place), _key(session, place + 1)
-        graph.add(gtsam.BetweenFactorPose3(*keys, gtsam.Pose3(step), noise))
+def add_edges(
+    graph: gtsam.NonlinearFactorGraph,
+    edges: Edges,
+    kernel: gtsam.noiseModel.mEstimator.Base | None = None,
+) -> None:
+    roots = np.linalg.cholesky(edges.information).swapaxes(1, 2)
+    for a, b, T_a_b, root in zip(
+        edges.a.tolist(), edges.b.tolist(), edges.T_a_b, roots, strict=True
+    ):
+        noise = gtsam.noiseModel.Gaussian.SqrtInformation(root, False)
+        robust = gtsam.noiseModel.Robust.Create(kernel, noise) if kernel else noise
+        graph.add(gtsam.BetweenFactorPose3(a, b, gtsam.Pose3(T_a_b), robust))
 
 
-def _key(session: int, place: int) -> int:
-    return session << 32 | place
+def descend(graph: gtsam.NonlinearFactorGraph, values: gtsam.Values, steps: int) -> gtsam.Values:
+    parameters = gtsam.LevenbergMarquardtParams()
+    parameters.setMaxIterations(steps)
+    parameters.setRelativeErrorTol(1e-3)
+    return gtsam.LevenbergMarquardtOptimizer(graph, values, parameters).optimize()
+
+
+def poses_in(values: gtsam.Values) -> np.ndarray:
+    """In the order of their keys."""
+    rows = gtsam.utilities.extractPose3(values)
+    return pose(rows[:, :9].reshape(-1, 3, 3), rows[:, 9:])
+
+
+def _add_gravity(graph: gtsam.NonlinearFactorGraph, T_level_node: np.ndarray) -> None:
+    up, noise = gtsam.Unit3(np.eye(3)[2]), gtsam.noiseModel.Isotropic.Sigma(2, _TILT_ERROR_RAD)
+    for node, T in enumerate(T_level_node):
+        graph.add(gtsam.AttitudeFactorPose3(node, up, noise, gtsam.Unit3(T[2, :3])))

@@ -1,18 +1,19 @@
 """The central server: uplink bytes in, corrections and maps out."""
 
 import logging
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mr_slam_descriptors.geometry import Trajectory, inverse, level_alignment
-from mr_slam_descriptors.protocol.codec import ProtocolError, decode, encode
-from mr_slam_descriptors.protocol.records import Correction, Keyframe, Tally, Uplink
+from mr_slam_descriptors.geometry import Trajectory, level_alignment
+from mr_slam_descriptors.protocol.bits import ProtocolError
+from mr_slam_descriptors.protocol.codec import decode, encode
+from mr_slam_descriptors.protocol.records import Correction, Tally, Uplink
+from mr_slam_descriptors.server.adjustment import MAX_KEYFRAMES, Bundle, adjust
 from mr_slam_descriptors.server.atlas import Atlas, Snapshot, build_atlas
-from mr_slam_descriptors.server.index import Key, LandmarkIndex
-from mr_slam_descriptors.server.loops import Loop
+from mr_slam_descriptors.server.closer import LoopCloser
 from mr_slam_descriptors.server.session import Session
-from mr_slam_descriptors.server.verification import verify
 
 _log = logging.getLogger("mr_slam.server")
 
@@ -24,6 +25,7 @@ class Member:
     sessions: dict[int, Session] = field(default_factory=dict)  # by the robot's own number
     tally: Tally = field(default_factory=Tally)
     uplink_bytes: int = 0
+    uplink_bits: Counter[str] = field(default_factory=Counter)  # by content; the rest is headers
     downlink_bytes: int = 0
     lost_messages: int = 0
     finished: bool = False
@@ -34,16 +36,16 @@ class Server:
         self.members: dict[str, Member] = {}
         self.sessions: list[Session] = []
         self.atlas = Atlas()
-        self._index = LandmarkIndex()
-        self._loops: list[Loop] = []
+        self.closer = LoopCloser()
         self._loops_in_snapshot = 0
         self._model: int | None = None
         self._refusals: dict[str, str] = {}  # the last for each sender, which is not logged again
 
     def receive(self, sender: str, data: bytes) -> bytes | None:
         """Take one message from the link to robot `sender`, and return the reply."""
+        spent_bits = Counter[str]()
         try:
-            message = self._admit(sender, data)
+            message = self._admit(sender, decode(data, spent_bits))
         except ProtocolError as error:
             if self._refusals.get(sender) != str(error):
                 _log.warning("refused a message from %s: %s", sender, error)
@@ -52,23 +54,27 @@ class Server:
         member, session = self._enrol(message)
         if message.oldest_held > session.received:
             member.lost_messages += message.oldest_held - session.received
-            session.received = message.oldest_held
+            session.skip_to(message.oldest_held)
         if message.sequence == session.received:  # anything else is a repeat, or will be resent
             session.received += 1
             member.tally, member.finished = message.tally, message.keyframe is None
             if message.keyframe:
-                self._close_loops(session, message.keyframe)
+                session.append(message.keyframe)
+                self.closer.close(session, self.sessions, self.map_id)
+        else:
+            spent_bits = Counter(resends=8 * len(data))
         reply = encode(Correction(message.session, session.received, *self._placement(session)))
         member.uplink_bytes += len(data)
+        member.uplink_bits += spent_bits
         member.downlink_bytes += len(reply)
         return reply
 
     def snapshot(self) -> Snapshot | None:
-        """What `build_atlas` needs, if there are new loops. Give its result to `adopt`."""
-        if len(self._loops) == self._loops_in_snapshot:
+        """What `build_atlas` needs, if there is news. Give its result to `adopt`."""
+        if len(self.closer.matches) == self._loops_in_snapshot:
             return None
-        self._loops_in_snapshot = len(self._loops)
-        return Snapshot([session.T_odom_imu() for session in self.sessions], tuple(self._loops))
+        self._loops_in_snapshot = len(self.closer.matches)
+        return Snapshot([session.route() for session in self.sessions], self.closer.loops)
 
     def optimise(self) -> None:
         """Bring the atlas up to date, on this thread."""
@@ -81,19 +87,51 @@ class Server:
             if (map_id := self.map_id(session)) != old_id:
                 _log.info("%s is now in the map of %s", session.robot, self.sessions[map_id].robot)
 
+    def bundles(self) -> list[Bundle]:
+        """What `adjust` needs, for each map. Give each result to `adopt_adjustment`."""
+        maps, matches = defaultdict(list), defaultdict(list)
+        for session in self.sessions:
+            if session.places:
+                maps[self.map_id(session)].append(session)
+        accepted = self.atlas.accepted
+        for loop, session in zip(accepted, self.closer.loops.a[accepted, 0], strict=True):
+            matches[self.map_id(self.sessions[session])].append(self.closer.matches[loop])
+        bundles = []
+        for map_id, members in maps.items():
+            if (size := sum(len(session.places) for session in members)) > MAX_KEYFRAMES:
+                complaint = "the map of %s has %d keyframes, over the %d that can be adjusted"
+                _log.warning(complaint, members[0].robot, size, MAX_KEYFRAMES)
+                continue
+            places = {session.index: list(session.places) for session in members}
+            poses = {session.index: self.trajectory(session).poses for session in members}
+            bundles.append(
+                Bundle(places, poses, np.vstack([np.zeros((0, 2), int), *matches[map_id]]))
+            )
+        return bundles
+
+    def adjust(self) -> None:
+        """Bundle-adjust every map, on this thread."""
+        for bundle in self.bundles():
+            self.adopt_adjustment(adjust(bundle))
+
+    def adopt_adjustment(self, T_map_imu: dict[int, np.ndarray]) -> None:
+        """Later atlases build on its shapes. This one takes its poses, if the map is as it was."""
+        first = min(T_map_imu)
+        members = {each.index for each in self.sessions if self.map_id(each) == first}
+        for index, poses in T_map_imu.items():
+            self.sessions[index].adjusted = poses
+        if members == T_map_imu.keys():
+            self.atlas.T_map_imu.update(T_map_imu)
+
     def map_id(self, session: Session) -> int:
         return self.atlas.map_ids.get(session.index, session.index)
 
     def trajectory(self, session: Session) -> Trajectory:
         """The keyframes in their map. Those newer than the atlas follow on by odometry."""
-        poses = session.T_odom_imu()
-        if (optimised := self.atlas.T_map_imu.get(session.index)) is not None:
-            T_map_odom = optimised[-1] @ inverse(poses[len(optimised) - 1])
-            poses = np.concatenate([optimised, T_map_odom @ poses[len(optimised) :]])
+        poses = session.follow_on(self.atlas.T_map_imu.get(session.index))
         return Trajectory(np.array([place.stamp_ns for place in session.places]), poses)
 
-    def _admit(self, sender: str, data: bytes) -> Uplink:
-        message = decode(data)
+    def _admit(self, sender: str, message: Uplink | Correction) -> Uplink:
         if not isinstance(message, Uplink):
             raise ProtocolError("it is a correction")
         if message.robot != sender:
@@ -112,14 +150,6 @@ class Server:
             self.sessions.append(Session(message.robot, len(self.sessions)))
             member.sessions[message.session] = self.sessions[-1]
         return member, member.sessions[message.session]
-
-    def _close_loops(self, session: Session, keyframe: Keyframe) -> None:
-        session.append(keyframe)
-        for candidate in self._index.candidates(session):
-            a, b = sorted([candidate, Key(session.index, len(session.places) - 1)])
-            if overlap := verify(*(self.sessions[key.session].places[key.place] for key in (a, b))):
-                self._loops.append(Loop.between(a, b, overlap))
-        self._index.add(session)
 
     def _placement(self, session: Session) -> tuple[int, np.ndarray]:
         if (optimised := self.atlas.T_map_imu.get(session.index)) is None:

@@ -1,25 +1,41 @@
 """What the server knows of one unbroken run of one robot's odometry."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from mr_slam_descriptors.geometry import transform
-from mr_slam_descriptors.protocol.records import DESCRIPTOR_BYTES, Keyframe
+from mr_slam_descriptors.geometry import inverse, level_alignment, transform
+from mr_slam_descriptors.protocol.chain import TrackChain, Tracks
+from mr_slam_descriptors.protocol.records import Keyframe, Preintegral
+from mr_slam_descriptors.server.routes import Route
+
+_STEP_ERROR_RAD = 0.001
+_STEP_ERROR_M, _STEP_ERROR_PER_M = 0.003, 0.03
+_ADJUSTED_ERROR = 0.3  # as a share of the odometry's
+
+
+class Key(NamedTuple):
+    """Names a keyframe."""
+
+    session: int
+    place: int
 
 
 @dataclass(frozen=True)
 class Place:
-    """A keyframe, with a descriptor for each of its landmarks."""
+    """A keyframe, with its tracks in full."""
 
     stamp_ns: int
     T_odom_imu: np.ndarray  # (4, 4)
-    track_ids: np.ndarray  # (N,), rising
-    p_imu: np.ndarray  # (N, 3)
-    rays_imu: np.ndarray  # (N, 3): from the camera to each landmark
-    range_errors: np.ndarray  # (N,): relative
-    codes: np.ndarray  # (N, 8) uint8
-    fresh: np.ndarray  # (N,) bool: the code came with this keyframe
+    T_imu_cam: np.ndarray  # (4, 4)
+    stereo: bool
+    imu: Preintegral | None  # since the session's previous place
+    tracks: Tracks
+
+    @property
+    def p_imu(self) -> np.ndarray:
+        return transform(self.T_imu_cam, self.tracks.bearings * self.tracks.ranges_m[:, None])
 
 
 @dataclass
@@ -28,27 +44,36 @@ class Session:
     index: int  # among all the server's sessions
     received: int = 0  # the sequence that it needs next
     places: list[Place] = field(default_factory=list)
-    _codes: dict[int, np.ndarray] = field(default_factory=dict)  # the latest of each track
-
-    def T_odom_imu(self) -> np.ndarray:
-        return np.array([place.T_odom_imu for place in self.places]).reshape(-1, 4, 4)
+    adjusted: np.ndarray | None = None  # its first poses, as the last bundle adjustment left them
+    _chain: TrackChain = field(default_factory=TrackChain)
+    _unbroken: bool = False  # the last place came straight before the next keyframe
 
     def append(self, keyframe: Keyframe) -> None:
-        """Leaves out a track whose descriptor was in a message that never came."""
-        new_ids = keyframe.track_ids[keyframe.described].tolist()
-        self._codes.update(zip(new_ids, keyframe.descriptors, strict=True))
-        known = np.array([track in self._codes for track in keyframe.track_ids.tolist()], bool)
-        ids = keyframe.track_ids[known]
-        p_imu = transform(keyframe.T_imu_cam, keyframe.bearings * keyframe.ranges_m[:, None])[known]
-        codes = np.array([self._codes[track] for track in ids.tolist()], np.uint8)
-        place = Place(
-            keyframe.stamp_ns,
-            keyframe.T_odom_imu,
-            ids,
-            p_imu,
-            p_imu - keyframe.T_imu_cam[:3, 3],
-            keyframe.range_errors[known],
-            codes.reshape(-1, DESCRIPTOR_BYTES),
-            keyframe.described[known],
-        )
-        self.places.append(place)
+        poses = keyframe.T_odom_imu, keyframe.T_imu_cam
+        tracks = self._chain.unpack(poses[0] @ poses[1], keyframe.tracks)
+        imu, self._unbroken = keyframe.imu if self._unbroken else None, True
+        self.places.append(Place(keyframe.stamp_ns, *poses, keyframe.stereo, imu, tracks))
+
+    def skip_to(self, sequence: int) -> None:
+        """Give up on the messages before it."""
+        self.received, self._unbroken = sequence, False
+        self._chain.break_off()
+
+    def follow_on(self, known: np.ndarray | None) -> np.ndarray:
+        """A pose for every place: the `known` first ones, and then by odometry."""
+        poses = np.array([place.T_odom_imu for place in self.places]).reshape(-1, 4, 4)
+        if known is None:
+            return poses
+        T_known_odom = known[-1] @ inverse(poses[len(known) - 1])
+        return np.concatenate([known, T_known_odom @ poses[len(known) :]])
+
+    def route(self) -> Route:
+        """The best shape known of its path, in the frame in which it began."""
+        poses = self.follow_on(self.adjusted)
+        lengths_m = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)
+        errors_m = _STEP_ERROR_M + _STEP_ERROR_PER_M * lengths_m
+        errors = np.column_stack([np.full_like(errors_m, _STEP_ERROR_RAD), errors_m])
+        if self.adjusted is not None:
+            poses = level_alignment(self.places[0].T_odom_imu, poses[0]) @ poses
+            errors[: len(self.adjusted) - 1] *= _ADJUSTED_ERROR
+        return Route(poses, errors)

@@ -8,9 +8,8 @@ frees the scale, in which two monocular robots differ by a few percent.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.geometry import about_z, inverse, pose, skew, transform
+from mr_slam_descriptors.geometry import about_z, from_vector, inverse, pose, skew, transform
 from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
 from mr_slam_descriptors.server.session import Place
 
@@ -32,13 +31,17 @@ class Overlap:
     T_a_b: np.ndarray  # (4, 4), between the IMUs
     covariance: np.ndarray  # (6, 6): rotation, then translation, in b's frame
     support_a: np.ndarray  # (N, 3): the landmarks that both see, in a's frame
+    track_ids: np.ndarray  # (N, 2): their tracks in a and in b
 
 
-def verify(a: Place, b: Place) -> Overlap | None:
-    bits = _hamming(a.codes, b.codes)
+def match(a: Place, b: Place) -> np.ndarray | None:
+    """The Hamming distances between their descriptors, if enough of them pair up."""
+    bits = _hamming(a.tracks.codes, b.tracks.codes)
+    return bits if len(_mutual_best(bits, _MAX_BITS)[0]) >= _MIN_MATCHES else None
+
+
+def verify(a: Place, b: Place, bits: np.ndarray) -> Overlap | None:
     i, j = _mutual_best(bits, _MAX_BITS)
-    if len(i) < _MIN_MATCHES:
-        return None
     T_a_b, agreeing = _propose(a, b, i, j)
     if agreeing.sum() < _MIN_MATCHES:
         return None
@@ -55,7 +58,9 @@ def verify(a: Place, b: Place) -> Overlap | None:
     plausible = up_agreement > np.cos(_MAX_TILT_RAD) and abs(fit.scale - 1) < _MAX_SCALE_ERROR
     if inliers.sum() < _MIN_INLIERS or not plausible:
         return None
-    return Overlap(fit.T_a_b, np.linalg.inv(fit.information)[:6, :6], a.p_imu[i[inliers]])
+    i, j = i[inliers], j[inliers]
+    track_ids = np.column_stack([a.tracks.ids[i], b.tracks.ids[j]])
+    return Overlap(fit.T_a_b, np.linalg.inv(fit.information)[:6, :6], a.p_imu[i], track_ids)
 
 
 def _hamming(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -81,7 +86,7 @@ def _propose(a: Place, b: Place, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarr
     shifts = (xy_a[one] + xy_a[two] - np.exp(1j * yaws) * (xy_b[one] + xy_b[two])) / 2
     rises = (rise[one] + rise[two]) / 2
     misses_m = np.hypot(np.abs(xy_a - np.exp(1j * yaws) * xy_b - shifts), rise - rises)
-    misses = misses_m / (_ROUGH_ERROR * np.linalg.norm(a.rays_imu[i], axis=1))
+    misses = misses_m / (_ROUGH_ERROR * a.tracks.ranges_m[i])
     best = np.minimum(misses, 2.0).sum(axis=1).argmin()
     shift = np.concatenate([shifts[best].real, shifts[best].imag, rises[best]])
     T_odoma_odomb = pose(about_z(yaws[best, 0]), shift)
@@ -89,9 +94,10 @@ def _propose(a: Place, b: Place, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarr
 
 
 def _covariances(place: Place) -> np.ndarray:
-    along = place.rays_imu[:, :, None] * place.rays_imu[:, None, :]
+    rays = place.p_imu - place.T_imu_cam[:3, 3]
+    along = rays[:, :, None] * rays[:, None, :]
     across = np.trace(along, axis1=1, axis2=2)[:, None, None] * np.eye(3)
-    range_variances = (place.range_errors**2 + _LEAST_RANGE_ERROR**2)[:, None, None]
+    range_variances = (place.tracks.range_errors**2 + _LEAST_RANGE_ERROR**2)[:, None, None]
     return range_variances * along + _BEARING_ERROR_RAD**2 * across
 
 
@@ -119,7 +125,7 @@ class _Registration:
             gradient = weighted @ residuals.ravel()
             gradient[6] += (1 - self.scale) * _SCALE_ERROR**-2
             step = np.linalg.solve(self.information, gradient)
-            self.T_a_b = self.T_a_b @ pose(Rotation.from_rotvec(step[:3]).as_matrix(), step[3:6])
+            self.T_a_b = self.T_a_b @ from_vector(step[:6])
             self.scale += step[6]
         return self.chi2(i, j) < _INLIER_CHI2
 

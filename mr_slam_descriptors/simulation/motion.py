@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 from mr_slam_descriptors.geometry import GRAVITY_M_S2, pose
@@ -12,6 +13,7 @@ _RADII_M = np.array([3.2, 2.0])
 _HEIGHT_M = 1.5
 _LAP_RATE_RAD_S = 0.26
 _SWAY = np.array([0.18, 0.18, 0.25, 0.2, 0.06, 0.06])  # x y z in m; yaw, pitch and roll in rad
+AISLE_SPACING_M = 10.0
 _RAMP_S = 1.0
 _DIFFERENCE_S = 1e-3
 
@@ -58,6 +60,33 @@ class Drive:
             yaws += done * turn_rad
             start_s, heading = start_s + duration_s, heading + turn_rad
         return pose(Rotation.from_rotvec(yaws * [0, 0, 1]).as_matrix(), position)
+
+
+@dataclass(frozen=True)
+class Patrol:
+    """A drone takes random turns through a square grid of aisles, at about 1 m/s."""
+
+    seed: int
+    aisles: int  # in each direction
+    duration_s: float
+
+    def T_world_imu(self, times_s: np.ndarray) -> np.ndarray:
+        rng, steps = np.random.default_rng(self.seed), np.array([1, 1j, -1, -1j])
+        crossings = [complex(*rng.integers(self.aisles, size=2))]
+        while len(crossings) < self.duration_s / AISLE_SPACING_M + 3:
+            ways = crossings[-1] + steps
+            inside = (np.minimum(ways.real, ways.imag) >= 0) & ~np.isin(ways, crossings[-2:])
+            crossings.append(
+                rng.choice(ways[inside & (np.maximum(ways.real, ways.imag) < self.aisles)])
+            )
+        places = AISLE_SPACING_M * np.array(crossings)
+        halfway = np.interp(np.arange(0, len(places) - 1, 0.5), np.arange(len(places)), places)
+        path = CubicSpline(AISLE_SPACING_M * (np.arange(len(halfway)) - 1) / 2, halfway)
+        sway = _SWAY * np.sin(rng.uniform(1, 2, 6) * times_s[:, None] + rng.uniform(0, 7, 6))
+        xy, yaws = path(times_s), np.angle(path(times_s, 1))
+        position = np.column_stack([xy.real, xy.imag, np.full(len(xy), _HEIGHT_M)]) + sway[:, :3]
+        attitude = sway[:, 3:] + np.outer(yaws, [1, 0, 0])
+        return pose(Rotation.from_euler("ZYX", attitude).as_matrix(), position)
 
 
 def perfect_imu(motion: Motion, times_s: np.ndarray) -> np.ndarray:

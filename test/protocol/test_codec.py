@@ -1,14 +1,19 @@
 import zlib
-from contextlib import suppress
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mr_slam_descriptors.geometry import unit
-from mr_slam_descriptors.protocol.codec import MAX_BYTES, ProtocolError, decode, encode
-from mr_slam_descriptors.protocol.records import MAX_TRACKS, Correction, Keyframe
+from mr_slam_descriptors.protocol.bits import BitWriter, ProtocolError
+from mr_slam_descriptors.protocol.codec import MAX_BYTES, decode, encode
+from mr_slam_descriptors.protocol.records import (
+    MAX_TRACKS,
+    Correction,
+    Keyframe,
+    Preintegral,
+    TrackChanges,
+)
 from mr_slam_descriptors.protocol.text import describe
 from mr_slam_descriptors.server.server import Server
 
@@ -19,18 +24,14 @@ U32 = st.integers(0, 2**32 - 2)
 
 def random_keyframe(seed, tracks):
     rng = np.random.default_rng(seed)
-    described = rng.random(tracks) < 0.4
-    return Keyframe(
-        int(rng.integers(2**62)),
-        random_pose(rng, 30),
-        random_pose(rng),
-        np.sort(rng.choice(10**9, tracks, replace=False)),
-        unit(rng.normal(size=(tracks, 3))),
-        np.exp(rng.uniform(-3, 6, tracks)),
-        rng.uniform(0.005, 0.2, tracks),
-        described,
-        rng.integers(256, size=(described.sum(), 8), dtype=np.uint8),
-    )
+    kept = rng.random(tracks) < 0.6
+    renewed, born = rng.random(kept.sum()) < 0.2, tracks - kept.sum()
+    numbers = rng.standard_cauchy((tracks, 4)).clip(-999, 999).astype(int) * [1, 0, 3, 9]
+    codes = rng.integers(256, size=(renewed.sum() + born, 8), dtype=np.uint8)
+    changes = TrackChanges(kept, numbers[born:], numbers[:born], renewed, codes)
+    imu = Preintegral(*rng.normal(size=(3, 3)), rng.normal(size=6), 10 ** rng.uniform(-6, -1, 4))
+    poses = random_pose(rng, 30), random_pose(rng)
+    return Keyframe(int(rng.integers(2**62)), *poses, seed % 3 == 0, [imu, None][seed % 2], changes)
 
 
 def resealed(message):
@@ -46,20 +47,27 @@ def test_a_keyframe_survives_to_within_its_quantisation(seed, tracks, session, s
     got = decode(encode(sent))
     assert vars(got) | {"keyframe": None} == vars(sent) | {"keyframe": None}
     a, b = got.keyframe, sent.keyframe
-    for exact in ("stamp_ns", "track_ids", "described", "descriptors"):
-        np.testing.assert_array_equal(getattr(a, exact), getattr(b, exact))
-    np.testing.assert_allclose([a.T_odom_imu, a.T_imu_cam], [b.T_odom_imu, b.T_imu_cam], atol=1e-5)
-    np.testing.assert_allclose(a.bearings, b.bearings, atol=1.5e-4)
-    np.testing.assert_allclose(a.ranges_m, b.ranges_m, rtol=0.0026)
-    np.testing.assert_allclose(a.range_errors, b.range_errors, rtol=0.23)
+    assert (a.stamp_ns, a.stereo, bool(a.imu)) == (b.stamp_ns, b.stereo, bool(b.imu))
+    np.testing.assert_equal(vars(a.tracks), vars(b.tracks))
+    np.testing.assert_allclose([a.T_odom_imu, a.T_imu_cam], [b.T_odom_imu, b.T_imu_cam], atol=6e-5)
+    if b.imu:
+        (*sums, noise), (*true_sums, true_noise) = vars(a.imu).values(), vars(b.imu).values()
+        np.testing.assert_allclose(np.concatenate(sums), np.concatenate(true_sums), atol=2.6e-4)
+        np.testing.assert_allclose(noise, true_noise, rtol=0.06)
+
+
+def test_integers_are_packed_as_documented():
+    writer = BitWriter()
+    writer.integers(np.array([1, -2, 3]))  # folded to 2, 3 and 6
+    assert writer.to_bytes() == bytes([0b010000_01, 0b11_01_1_1_01])
 
 
 def test_the_bytes_are_those_of_the_documented_format():
     farewell = (
-        "4d520102 00000000 00000000 00000000 0700000000000000 0a000000 00002040 0000c03f 03 616461"
+        "4d520202 00000000 00000000 00000000 0700000000000000 0a000000 00002040 0000c03f 03 616461"
     )
     assert encode(uplink(None)) == resealed(bytes.fromhex(farewell) + bytes(4))
-    correction = "4d520103 01000000 02000000 03000000" + "00000000" * 6 + "0000803f"
+    correction = "4d520203 01000000 02000000 03000000" + "00000000" * 6 + "0000803f"
     assert encode(Correction(1, 2, 3, np.eye(4))) == resealed(bytes.fromhex(correction) + bytes(4))
 
 
@@ -94,12 +102,13 @@ def test_a_changed_message_with_a_good_checksum_is_refused_or_sound(changes):
         message[at] = byte
     reply = server.receive("ada", resealed(message))
     assert (reply is None) == (not server.sessions)
-    with suppress(ProtocolError):
-        keyframe = decode(resealed(message)).keyframe
-        assert keyframe is None or all(np.isfinite(each).all() for each in vars(keyframe).values())
+    server.adjust()
+    for place in (place for session in server.sessions for place in session.places):
+        assert np.isfinite(place.p_imu).all()
+        assert np.isfinite(server.trajectory(server.sessions[0]).poses).all()
 
 
 def test_a_message_prints_readably():
     assert "keyframe robot=ada session=0 sequence=0" in describe(MESSAGE)
-    assert "tracks=20" in describe(MESSAGE)
+    assert "followed=10 new=10" in describe(MESSAGE)
     assert "received=2 map=3" in describe(encode(Correction(1, 2, 3, np.eye(4))))

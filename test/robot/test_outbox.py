@@ -12,14 +12,15 @@ MS = 1_000_000
 
 
 def test_every_keyframe_crosses_a_link_that_loses_and_repeats():
-    outbox, server, rng = Outbox(logging.getLogger()), Server(), np.random.default_rng(0)
+    outbox, server, rng = Outbox(logging.getLogger(), 2000), Server(), np.random.default_rng(0)
     keyframes, _ = flight_keyframes(landmarks(0), 1)
     for index, keyframe in enumerate(keyframes):
         outbox.put(uplink(keyframe, session=index // 10, sequence=index % 10))
-    sent_ms = []
-    for now_ms in range(0, 60_000, 10):
+    sent_ms, sizes = [], []
+    for now_ms in range(0, 120_000, 10):
         if data := outbox.tick(now_ms * MS):
             sent_ms.append(now_ms)
+            sizes.append(len(data))
             for _ in range(rng.choice([0, 1, 2], p=[0.3, 0.6, 0.1])):
                 reply = server.receive("ada", data)
                 if rng.random() > 0.3:
@@ -27,11 +28,11 @@ def test_every_keyframe_crosses_a_link_that_loses_and_repeats():
     received = [place.stamp_ns for session in server.sessions for place in session.places]
     assert received == [keyframe.stamp_ns for keyframe in keyframes]
     assert len(outbox) == 0
-    assert np.diff(sent_ms).min() >= 100
+    assert (np.diff(sent_ms) >= np.array(sizes[:-1]) / 2 - 100).all()  # resends too keep the budget
 
 
 def test_a_full_outbox_says_so_once_and_the_server_counts_the_loss(caplog):
-    outbox, server = Outbox(logging.getLogger()), Server()
+    outbox, server = Outbox(logging.getLogger(), 2000), Server()
     for sequence in range(CAPACITY + 3):
         outbox.put(uplink(None, sequence=sequence))
     assert len(outbox) == CAPACITY

@@ -1,15 +1,18 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from mr_slam_descriptors.evaluation.error import ate_m
+from mr_slam_descriptors.geometry import from_vector
 from mr_slam_descriptors.sensors import Frame, ImuSample
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
 from mr_slam_descriptors.simulation.world import World
 
 from runs import Run
+from scenes import true_state
 
 FLIGHT = Simulation(World.generate(14), Flight(7), simulated_rig(1), 6)
 
@@ -23,10 +26,27 @@ def test_a_track_is_described_far_less_often_than_it_is_sent(clean):
     *messages, farewell = clean.messages
     keyframes = [message.keyframe for message in messages]
     assert len(keyframes) >= 12
-    assert sum(k.described.sum() for k in keyframes) < 0.5 * sum(
-        len(k.track_ids) for k in keyframes
-    )
+    described = sum(len(k.tracks.descriptors) for k in keyframes)
+    assert described < 0.5 * sum(len(k.tracks.born) + len(k.tracks.residuals) for k in keyframes)
     assert (farewell.keyframe, farewell.tally.frames) == (None, 120)
+
+
+@pytest.mark.parametrize("budget", [500, 1200])
+def test_a_robot_keeps_its_budget_and_uses_it(budget):
+    run = Run(FLIGHT.rig, FLIGHT.read(), FLIGHT.truth(), max_uplink_bytes_per_s=budget)
+    path = run.server.trajectory(run.server.sessions[0])
+    assert 0.7 < run.server.members["ada"].uplink_bytes / (6 * budget) < 1.05
+    assert np.diff(path.stamps_ns).max() < 10**9
+
+
+def test_the_imu_sums_carry_one_keyframe_to_the_next(clean):
+    truth = dict(zip(clean.truth.stamps_ns.tolist(), clean.truth.poses, strict=True))
+    for a, b in pairwise(clean.server.sessions[0].places[5:]):
+        start, period_s = a.stamp_ns - FLIGHT.start_ns, (b.stamp_ns - a.stamp_ns) * 1e-9
+        T = truth[a.stamp_ns] @ from_vector(np.append(b.imu.turn_rad, b.imu.position_m))
+        coasting = true_state(FLIGHT.motion, start * 1e-9).v_odom - [0, 0, 9.81 * period_s / 2]
+        T[:3, 3] += coasting * period_s
+        np.testing.assert_allclose(T, truth[b.stamp_ns], atol=0.01)
 
 
 def test_repeated_stamps_and_impossible_samples_change_nothing(clean, caplog):

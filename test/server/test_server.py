@@ -1,11 +1,15 @@
+import time
 from dataclasses import replace
 
 import numpy as np
 
+from mr_slam_descriptors.background import Background
+from mr_slam_descriptors.evaluation.diagnosis import diagnose
 from mr_slam_descriptors.evaluation.error import ate_m
 from mr_slam_descriptors.geometry import Trajectory, inverse
 from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.simulation.tracks import Scenery
 
 from scenes import flight_keyframes, landmarks, send, uplink
 
@@ -23,7 +27,8 @@ def serve(**flights):
 def joint_error_m(server, *flights):
     estimates = [server.trajectory(session) for session in server.sessions]
     truths = [
-        Trajectory(e.stamps_ns, truth) for e, (_, truth) in zip(estimates, flights, strict=True)
+        Trajectory(e.stamps_ns, truth[: len(e.poses)])
+        for e, (_, truth) in zip(estimates, flights, strict=True)
     ]
     return ate_m(list(zip(estimates, truths, strict=True)))
 
@@ -52,8 +57,8 @@ def test_a_loop_within_one_robot_takes_out_its_drift():
 
 def test_one_poster_in_two_halls_merges_nothing():
     y, z = np.random.default_rng(5).uniform([3.0, 0.5], [5.5, 3.0], (80, 2)).T
-    poster = np.column_stack([9.5 - 0.9 * y, y, z]), landmarks(2, 80)[1]
-    halls = [[np.vstack(pair) for pair in zip(landmarks(s), poster, strict=True)] for s in (3, 4)]
+    poster = replace(landmarks(2, 80), points=np.column_stack([9.5 - 0.9 * y, y, z]))
+    halls = [Scenery.joined([landmarks(seed), poster]) for seed in (3, 4)]
     server = Server()
     send(server, "ada", flight_keyframes(halls[0], 1, start_rad=-1)[0])
     send(server, "bob", flight_keyframes(halls[1], 2, start_rad=-1)[0])
@@ -89,3 +94,71 @@ def test_another_model_or_name_is_refused_with_one_line_and_the_rest_carry_on(ca
     assert server.receive("ada", encode(uplink(replace(keyframe, stamp_ns=5), sequence=1)))
     assert list(server.members) == ["ada"]
     assert ["same model" in line for line in caplog.messages] == [True, False]
+
+
+def test_adjustment_beats_the_pose_graph_and_later_atlases_keep_its_gain():
+    flights = [flight_keyframes(HALL, seed, seed, count=50, drift_rad=5e-4) for seed in (1, 2, 3)]
+    server = serve(ada=flights[0], bob=flights[1], cyd=(flights[2][0][:45], None))
+    origin, before_m = (
+        server.trajectory(server.sessions[0]).poses[0],
+        joint_error_m(server, *flights),
+    )
+    server.adjust()
+    assert joint_error_m(server, *flights) < min(0.5 * before_m, 0.015)
+    np.testing.assert_allclose(server.trajectory(server.sessions[0]).poses[0], origin, atol=0.005)
+    send(server, "cyd", flights[2][0])
+    server.optimise()
+    assert joint_error_m(server, *flights) < 0.6 * before_m
+
+
+def test_adjustment_survives_a_knock_a_missing_imu_and_a_lone_keyframe():
+    keyframes, truth = flight_keyframes(HALL, 1, count=30)
+    knocked = replace(keyframes[9].imu, velocity_m_s=keyframes[9].imu.velocity_m_s + 2)
+    keyframes[9], keyframes[20] = (
+        replace(keyframes[9], imu=knocked),
+        replace(keyframes[20], imu=None),
+    )
+    server = serve(ada=(keyframes, truth), bob=flight_keyframes(landmarks(1, count=1), 2, count=1))
+    server.adjust()
+    assert (
+        ate_m([(path := server.trajectory(server.sessions[0]), replace(path, poses=truth))]) < 0.02
+    )
+
+
+def test_laps_of_one_hall_stop_growing_the_index():
+    keyframes, server, sizes = flight_keyframes(HALL, 1, count=600)[0], Server(), []
+    for laps in (1, 5, 10):
+        send(server, "ada", keyframes[: 60 * laps])
+        sizes.append(len(server.closer.index))
+    assert sizes[2] - sizes[1] < 0.1 * sizes[0]
+
+
+def test_the_diagnosis_shows_where_each_pair_stopped():
+    shuffled = replace(HALL, points=np.random.default_rng(0).permutation(HALL.points))
+    worlds = {"ada": HALL, "bob": HALL, "cyd": landmarks(1), "dee": shuffled}
+    flights = {name: flight_keyframes(w, n, count=60) for n, (name, w) in enumerate(worlds.items())}
+    pairs = {pair.robots: pair for pair in diagnose(serve(**flights))}
+    met, strangers, alike = (pairs["ada", other] for other in ("bob", "cyd", "dee"))
+    assert met.candidates >= met.matched >= met.verified >= met.accepted > 20
+    assert strangers.candidates == 0
+    assert alike.candidates > alike.verified == 0
+
+
+def test_a_live_server_merges_and_adjusts_in_the_background():
+    ada, bob, server = flight_keyframes(HALL, 1), flight_keyframes(HALL, 2, 0.8), Server()
+
+    def wait_for(done):
+        deadline_s = time.monotonic() + 120
+        while not done():
+            assert time.monotonic() < deadline_s
+            background.poll()
+            time.sleep(0.01)
+
+    with Background(server) as background:
+        send(server, "ada", ada[0])
+        send(server, "bob", bob[0])
+        wait_for(lambda: map_ids(server) == [0, 0])
+        before_m = joint_error_m(server, ada, bob)
+        background.request_adjustment()
+        wait_for(lambda: server.sessions[1].adjusted is not None)
+    assert joint_error_m(server, ada, bob) < before_m

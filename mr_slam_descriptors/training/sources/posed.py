@@ -60,7 +60,9 @@ def read_posed_views(folder: Path, rng: np.random.Generator) -> PatchSet:
         found, p_world = _triangulate(view, views[near[1]], np.flatnonzero(free[index]))
         seen_as = np.array([_sight(views[i], view, found, p_world) for i in near])
         seen_as[:, (seen_as >= 0).sum(axis=0) < _MIN_VIEWS] = -1
-        sides_m = np.linalg.norm(p_world - view.centre, axis=1) * _SIDE_PX / view.camera.intrinsics[0]
+        sides_m = (
+            np.linalg.norm(p_world - view.centre, axis=1) * _SIDE_PX / view.camera.intrinsics[0]
+        )
         patches = []
         for i, corners in zip(near, seen_as, strict=True):
             seen = corners >= 0

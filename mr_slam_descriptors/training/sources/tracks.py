@@ -11,7 +11,7 @@ from mr_slam_descriptors.odometry.odometry import Odometry
 from mr_slam_descriptors.odometry.window import Window
 from mr_slam_descriptors.recordings.recording import Recording, open_recording
 from mr_slam_descriptors.robot.intake import Intake
-from mr_slam_descriptors.robot.keyframes import survey
+from mr_slam_descriptors.robot.survey import survey
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.training.sources.patch_set import PatchSet
 
@@ -26,6 +26,7 @@ def read_tracks(path: Path, calibration: str) -> PatchSet:
     patches, tracks = [], []
     for window, index in _spaced_views(recording, settings, logging.getLogger(str(path))):
         found = survey(window, index)
+        found = found.subset(np.isfinite(found.ranges_m))
         offered = zip(found.ids.tolist(), patch_sides_m(found.ranges_m).tolist(), strict=True)
         sides = np.array([sides_m.setdefault(track, side_m) for track, side_m in offered])
         up_cam = window.T_odom_cam[index, 0, 2, :3]

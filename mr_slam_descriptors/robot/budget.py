@@ -1,0 +1,48 @@
+"""Holds a robot's keyframes under its uplink budget, by choosing which tracks to send."""
+
+import numpy as np
+
+from mr_slam_descriptors.protocol.records import DESCRIPTOR_BYTES
+from mr_slam_descriptors.robot.survey import Survey
+
+_SHARE = 0.92  # of the budget; the rest lets resends and backlogs through
+_MAX_SAVINGS_S = 2.0
+_LEAST_KEYFRAME_BYTES = 380  # a keyframe with less has too few tracks to close a loop
+# Estimates. The true size is charged afterwards, so their errors do not add up.
+_HEAD_BYTES, _FOLLOWED_BYTES, _BORN_BYTES = 135, 2.0, 4.0 + DESCRIPTOR_BYTES
+
+
+class Budget:
+    def __init__(self, bytes_per_s: int) -> None:
+        self._bytes_per_s = _SHARE * bytes_per_s
+        self._balance = 0.0
+
+    @property
+    def least_period_s(self) -> float:
+        return _LEAST_KEYFRAME_BYTES / self._bytes_per_s
+
+    def earn(self, elapsed_s: float) -> None:
+        most = _MAX_SAVINGS_S * self._bytes_per_s
+        self._balance = min(self._balance + elapsed_s * self._bytes_per_s, most)
+
+    def charge(self, size: int) -> None:
+        self._balance -= size
+
+    def choose(
+        self, found: Survey, followed: np.ndarray, resized: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which tracks to send, and which to describe.
+
+        Following a track is cheapest, so it comes first. New tracks are next, and of those the
+        ones that will last. A fresh descriptor for a followed track competes with them.
+        """
+        old, new = np.flatnonzero(followed), np.flatnonzero(resized)
+        worth = (
+            found.views_after + 0.3 * found.views_before - 20 * found.range_errors - 2 * followed
+        )
+        new = new[np.argsort(-worth[new], kind="stable")]
+        prices = np.where(followed[new], DESCRIPTOR_BYTES, _BORN_BYTES)
+        costs = _HEAD_BYTES + np.append(np.full(len(old), _FOLLOWED_BYTES), prices).cumsum()
+        affordable = costs <= self._balance
+        described = np.isin(np.arange(len(found)), new[affordable[len(old) :]])
+        return described | np.isin(np.arange(len(found)), old[affordable[: len(old)]]), described

@@ -1,0 +1,143 @@
+"""Joint visual-inertial bundle adjustment of one map: a pure function of a bundle.
+
+It refines every keyframe and landmark, each session's velocities and biases, and what its
+calibration misses of the lens and the camera's mount.
+"""
+
+from dataclasses import dataclass
+
+import gtsam
+import numpy as np
+from gtsam.symbol_shorthand import K, L, T
+from gtsam_unstable import ProjectionFactorPPPCCal3DS2
+
+from mr_slam_descriptors.geometry import inverse, level_alignment, unit
+from mr_slam_descriptors.server.imu_factors import add_imu
+from mr_slam_descriptors.server.landmarks import Sightings, fuse
+from mr_slam_descriptors.server.pose_graph import add_edges, descend, poses_in
+from mr_slam_descriptors.server.session import Place
+from mr_slam_descriptors.server.skeleton import Edges
+
+MAX_KEYFRAMES = 6000
+
+_BEARING_ERROR_RAD = 0.001
+_KERNEL_WIDTH = 1.0  # standard deviations
+_STEPS = 12
+# What a calibration may miss. The lens's terms are gtsam's Cal3DS2, for a unit focal length.
+_LENS_ERRORS = np.array([0.003, 0.003, 1e-5, 0.003, 0.003, 0.01, 0.005, 0.0003, 0.0003])
+_MOUNT_ERRORS = np.repeat([0.005, 0.002], 3)  # rad, m
+# The odometry saw more views and tracks than were sent. Its steps count, though loosely.
+_STEP_ERROR_RAD, _STEP_ERROR_M, _STEP_ERROR_PER_M = 0.003, 0.005, 0.03
+_MONO_STRETCH = 0.5  # along a step: one camera's errors of scale are all alike, and would add up
+_STEREO_RANGE_ERROR = 0.03
+_LITTLE_PARALLAX_RAD, _LOOSE_RANGE_ERROR = 0.01, 0.5
+
+
+@dataclass(frozen=True)
+class Bundle:
+    places: dict[int, list[Place]]  # by session, rising
+    T_map_imu: dict[int, np.ndarray]  # by session: a guess (keyframes, 4, 4)
+    matches: np.ndarray  # (N, 2): track numbers that loops have paired
+
+
+def adjust(bundle: Bundle) -> dict[int, np.ndarray]:
+    """Each session's T_map_imu. The map keeps its origin and heading."""
+    places = [place for each in bundle.places.values() for place in each]
+    counts = [len(each) for each in bundle.places.values()]
+    sessions, starts = np.repeat(list(bundle.places), counts), np.cumsum([0, *counts])
+    guess = np.concatenate([bundle.T_map_imu[session] for session in bundle.places])
+
+    graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
+    for key, T_map_imu in enumerate(guess):
+        values.insert(key, gtsam.Pose3(T_map_imu))
+    anchor = gtsam.noiseModel.Isotropic.Sigma(6, 0.1)
+    graph.add(gtsam.PriorFactorPose3(0, values.atPose3(0), anchor))
+    for (session, own), first in zip(bundle.places.items(), starts.tolist(), strict=False):
+        add_imu(graph, values, own, first, bundle.T_map_imu[session])
+        add_edges(graph, _odometry_edges(own, first))
+        _add_camera(graph, values, session, own[0].T_imu_cam)
+    sightings = fuse(places, sessions, guess, bundle.matches)
+    _add_sightings(graph, values, sightings, sessions)
+    _add_ranges(graph, sightings, places, guess)
+
+    poses = poses_in(descend(graph, values, _STEPS))[: len(guess)]  # the mounts' keys sort last
+    poses = level_alignment(guess[0], poses[0]) @ poses
+    return dict(zip(bundle.places, np.split(poses, starts[1:-1]), strict=True))
+
+
+def _odometry_edges(places: list[Place], first: int) -> Edges:
+    poses = np.array([place.T_odom_imu for place in places])
+    steps, keys = inverse(poses[:-1]) @ poses[1:], first + np.arange(len(poses) - 1)
+    back = inverse(steps)[:, :3, 3]
+    errors_m = _STEP_ERROR_M + _STEP_ERROR_PER_M * np.linalg.norm(back, axis=1)
+    stretchy = np.array([bool(place.imu) and not place.stereo for place in places])
+    stretch = _MONO_STRETCH * stretchy[1:, None] * back
+    covariances = np.tile(_STEP_ERROR_RAD**2 * np.eye(6), (len(steps), 1, 1))
+    covariances[:, 3:, 3:] = errors_m[:, None, None] ** 2 * np.eye(3)
+    covariances[:, 3:, 3:] += stretch[:, :, None] * stretch[:, None, :]
+    return Edges(keys, keys + 1, steps, np.linalg.inv(covariances))
+
+
+def _add_camera(
+    graph: gtsam.NonlinearFactorGraph, values: gtsam.Values, session: int, T_imu_cam: np.ndarray
+) -> None:
+    """Bearings are already undistorted, so the lens starts as the identity."""
+    lens, mount = gtsam.Cal3DS2(1, 1, 0, 0, 0, 0, 0, 0, 0), gtsam.Pose3(T_imu_cam)
+    values.insert(K(session), lens)
+    values.insert(T(session), mount)
+    errors = gtsam.noiseModel.Diagonal.Sigmas
+    graph.add(gtsam.PriorFactorCal3DS2(K(session), lens, errors(_LENS_ERRORS)))
+    graph.add(gtsam.PriorFactorPose3(T(session), mount, errors(_MOUNT_ERRORS)))
+
+
+def _add_sightings(
+    graph: gtsam.NonlinearFactorGraph,
+    values: gtsam.Values,
+    sightings: Sightings,
+    sessions: np.ndarray,
+) -> None:
+    positions = sightings.positions()
+    for landmark in np.unique(sightings.landmarks).tolist():
+        values.insert(L(landmark), positions[landmark])
+    # An angle covers more of the image plane towards its edge.
+    forward = sightings.bearings[:, 2:]
+    spreads, rings = np.unique((forward[:, 0] ** -1.5).round(1), return_inverse=True)
+    noises = [_robust(2, _BEARING_ERROR_RAD * spread) for spread in spreads]
+    columns = (rings, sightings.keyframes, sessions[sightings.keyframes], sightings.landmarks)
+    rows = np.column_stack(columns).tolist()
+    for point, (ring, key, session, landmark) in zip(
+        sightings.bearings[:, :2] / forward, rows, strict=True
+    ):
+        keys = key, T(session), L(landmark), K(session)
+        graph.add(ProjectionFactorPPPCCal3DS2(point, noises[ring], *keys))
+
+
+def _add_ranges(
+    graph: gtsam.NonlinearFactorGraph,
+    sightings: Sightings,
+    places: list[Place],
+    T_map_imu: np.ndarray,
+) -> None:
+    """One range for each stereo track, and a loose one to hold a landmark without parallax."""
+    cameras = (T_map_imu @ np.array([place.T_imu_cam for place in places]))[:, :3, 3]
+    rays = unit(sightings.positions()[sightings.landmarks] - cameras[sightings.keyframes])
+    _, firsts, landmarks = np.unique(sightings.landmarks, return_index=True, return_inverse=True)
+    parallax = np.zeros(len(firsts))
+    np.maximum.at(parallax, landmarks, np.linalg.norm(rays - rays[firsts[landmarks]], axis=1))
+    stereo = np.array([place.stereo for place in places])[sightings.keyframes]
+    errors = np.where(
+        stereo, np.hypot(sightings.range_errors, _STEREO_RANGE_ERROR), _LOOSE_RANGE_ERROR
+    )
+    rows = np.flatnonzero(stereo | (parallax[landmarks] < _LITTLE_PARALLAX_RAD))
+    for row in rows[np.unique(sightings.tracks[rows], return_index=True)[1]]:
+        key, range_m = sightings.keyframes[row], sightings.ranges_m[row]
+        noise, mount = _robust(1, errors[row] * range_m), gtsam.Pose3(places[key].T_imu_cam)
+        landmark = L(sightings.landmarks[row])
+        graph.add(gtsam.RangeFactorWithTransform3D(key, landmark, range_m, noise, mount))
+
+
+def _robust(dimensions: int, deviation: float) -> gtsam.noiseModel.Robust:
+    kernel = gtsam.noiseModel.mEstimator.Cauchy.Create(_KERNEL_WIDTH)
+    return gtsam.noiseModel.Robust.Create(
+        kernel, gtsam.noiseModel.Isotropic.Sigma(dimensions, deviation)
+    )

@@ -1,0 +1,65 @@
+"""Looks for loops at each new keyframe, and counts how far its candidates get."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mr_slam_descriptors.server.index import LandmarkIndex
+from mr_slam_descriptors.server.landmarks import track_numbers
+from mr_slam_descriptors.server.loops import Loops
+from mr_slam_descriptors.server.session import Key, Session
+from mr_slam_descriptors.server.verification import Overlap, match, verify
+
+_CANDIDATES_PER_KIND = 2  # in the session's own map, and in others
+_REPEAT_SHARE = 0.4  # of a keyframe's tracks: if its map has more, it only repeats the map
+_REST_KEYFRAMES = 2  # that follow a repeat, and are taken for repeats unseen
+
+
+class LoopCloser:
+    def __init__(self) -> None:
+        self.index = LandmarkIndex()
+        self.matches: list[np.ndarray] = []  # per loop: pairs (N, 2) of track numbers
+        self.counts: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)  # by two sessions
+        self._loops = [Loops.none()]
+        self._resting: Counter[int] = Counter()  # by session
+
+    @property
+    def loops(self) -> Loops:
+        self._loops = [Loops.joined(self._loops)]
+        return self._loops[0]
+
+    def close(
+        self, session: Session, sessions: Sequence[Session], map_id: Callable[[Session], int]
+    ) -> None:
+        """At the session's last keyframe. What its map has already stays out of the index."""
+        if self._resting[session.index]:
+            self._resting[session.index] -= 1
+            return
+        here, tried = Key(session.index, len(session.places) - 1), Counter[bool]()
+        ids = session.places[-1].tracks.ids
+        known = np.zeros(len(ids), bool)
+        for candidate in self.index.candidates(session):
+            at_home = map_id(sessions[candidate.session]) == map_id(session)
+            tried[at_home] += 1
+            if tried[at_home] <= _CANDIDATES_PER_KIND:
+                overlap = self._try(min(candidate, here), max(candidate, here), sessions)
+                if overlap and at_home:
+                    known |= np.isin(ids, overlap.track_ids[:, int(here > candidate)])
+        if known.sum() > _REPEAT_SHARE * len(ids):
+            self._resting[session.index] = _REST_KEYFRAMES
+        else:
+            self.index.add(session, known)
+
+    def _try(self, a: Key, b: Key, sessions: Sequence[Session]) -> Overlap | None:
+        one, other = (sessions[key.session].places[key.place] for key in (a, b))
+        counts = self.counts[a.session, b.session]
+        counts["candidates"] += 1
+        if (bits := match(one, other)) is None:
+            return None
+        counts["matched"] += 1
+        if overlap := verify(one, other, bits):
+            counts["verified"] += 1
+            self._loops.append(Loops.one(a, b, overlap))
+            self.matches.append(track_numbers(np.array([a.session, b.session]), overlap.track_ids))
+        return overlap
