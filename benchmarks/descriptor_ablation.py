@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.runs import MR_SLAM
 from benchmarks.tables import print_table
 from mr_slam_descriptors.descriptors.student import Student
 from mr_slam_descriptors.training.names import RECIPES
@@ -21,7 +22,7 @@ from mr_slam_descriptors.training.sources.folders import read_trial
 
 
 def descriptor(*arguments: object) -> None:
-    command = [sys.executable, "-m", "mr_slam_descriptors", "descriptor", *map(str, arguments)]
+    command = [*MR_SLAM, "descriptor", *map(str, arguments)]
     subprocess.run(command, check=True, stdout=sys.stderr)
 
 

@@ -7,8 +7,6 @@ an ONNX model. It gets the student's patches, and the same thresholds as shares 
 """
 
 import argparse
-import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,12 +14,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from benchmarks.runs import run, total
 from benchmarks.tables import print_table
 from mr_slam_descriptors.descriptors.patches import SIDE
+from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import STUDENT
 from mr_slam_descriptors.training.export import export_onnx
 
 BRIEF_BITS, BOX_PX = 256, 5
+UNLIMITED = 100_000
 # The product has one width. This changes it before anything else has read it.
 RUN_WITH_WIDTH = """
 from mr_slam_descriptors.protocol import records
@@ -42,18 +43,18 @@ def brief() -> torch.nn.Module:
     return torch.nn.Sequential(torch.nn.Flatten(), tests)
 
 
-def row(name: str, bits: int, model: Path, recordings: list[str], out: Path) -> list[object]:
-    command = [sys.executable, "-c", RUN_WITH_WIDTH.format(bits=bits), "run", *recordings]
-    subprocess.run([*command, "--model", model, "--out", out], check=True, stdout=sys.stderr)
-    summary = json.loads((out / "summary.json").read_text())
-
-    def total(field: str) -> float:
-        return sum(robot[field] for robot in summary["robots"].values())
-
-    loops = ", ".join(str(robot["loops"]) for robot in summary["robots"].values())
+def row(
+    name: str, bits: int, model: Path, budget: int, recordings: list[str], out: Path
+) -> list[object]:
+    program = [sys.executable, "-c", RUN_WITH_WIDTH.format(bits=bits)]
+    summary = run(
+        [*recordings, f"--model={model}", f"--max-uplink-bytes-per-s={budget}"], out, program
+    )
+    loops = sum(pair["accepted"] for pair in summary["pairs"])
     errors = ", ".join(f"{error_m:.3f}" for error_m in summary["joint_ate_m"])
-    sizes = (f"{total('uplink_bytes') / total(per):.0f}" for per in ("keyframes", "duration_s"))
-    return [name, bits, len(summary["maps"]), loops, errors, *sizes]
+    sent = total(summary, "uplink_bytes")
+    sizes = (f"{sent / total(summary, per):.0f}" for per in ("keyframes", "duration_s"))
+    return [name, bits, budget, len(summary["maps"]), loops, errors, *sizes]
 
 
 def main() -> None:
@@ -64,8 +65,12 @@ def main() -> None:
         folder = Path(name)
         export_onnx(brief(), folder / "brief.onnx")
         peers = ("Student", 64, STUDENT), ("BRIEF", BRIEF_BITS, folder / "brief.onnx")
-        rows = [row(*peer, recordings, folder / peer[0]) for peer in peers]
-    headings = ["Descriptor", "Bits", "Maps", "Loops of each robot", "Joint ATE, m"]
+        rows = [
+            row(*peer, budget, recordings, folder / f"{peer[0]}{budget}")
+            for budget in (UNLIMITED, Settings().max_uplink_bytes_per_s)
+            for peer in peers
+        ]
+    headings = ["Descriptor", "Bits", "Budget, B/s", "Maps", "Loops", "Joint ATE, m"]
     print_table([*headings, "Bytes per keyframe", "Uplink, B/s"], rows)
 
 

@@ -59,3 +59,18 @@ def blind_clips(clips, tmp_path_factory):
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(sensor)
     return folder
+
+
+@pytest.fixture(scope="session")
+def replicas(tmp_path_factory):
+    """Gives the folders of whole replica flights in the world of a seed, each rendered once."""
+    root = tmp_path_factory.mktemp("replicas")
+
+    def render(flights, seed):
+        world = root / str(seed)
+        if missing := [flight for flight in flights if not (world / flight).exists()]:
+            shared_tool("render_replica.py", world, *missing, "--seed", str(seed))
+        return [world / flight for flight in flights]
+
+    yield render
+    shutil.rmtree(root)

@@ -1,7 +1,5 @@
 """Odometry on the real clips, and on replicas: EuRoC's IMU and paths with rendered images."""
 
-import shutil
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,7 @@ from mr_slam_descriptors.recordings.asl import read_truths
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.settings import Settings
 
-from programs import CLIPS, mr_slam, odometry_errors_m, shared_tool
+from programs import CLIPS, mr_slam, odometry_errors_m
 from runs import Run
 
 
@@ -48,10 +46,10 @@ def test_it_starts_at_any_second_of_the_real_clips(clips):
     ("flights", "seed", "mono_m", "stereo_m"),
     [(["MH_01", "MH_03", "MH_04", "V1_02"], 0, 0.095, 0.060), (["V1_03", "MH_05"], 41, 0.3, 0.3)],
 )
-def test_whole_replica_flights_run_in_one_session(tmp_path, flights, seed, mono_m, stereo_m):
-    shared_tool("render_replica.py", tmp_path / "in", *flights, "--seed", str(seed))
-    recordings = [tmp_path / "in" / name for name in flights]
+def test_whole_replica_flights_run_in_one_session(
+    replicas, tmp_path, flights, seed, mono_m, stereo_m
+):
+    recordings = replicas(flights, seed)
     for out, options, most_m in (("mono", ["--mono"], mono_m), ("stereo", [], stereo_m)):
         mr_slam("run", *recordings, "--out", tmp_path / out, *options)
         assert np.mean(odometry_errors_m(tmp_path / out, recordings)) <= most_m
-    shutil.rmtree(tmp_path / "in")

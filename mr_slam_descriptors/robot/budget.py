@@ -7,7 +7,8 @@ from mr_slam_descriptors.robot.survey import Survey
 
 _SHARE = 0.92  # of the budget; the rest lets resends and backlogs through
 _MAX_SAVINGS_S = 2.0
-_LEAST_KEYFRAME_BYTES = 380  # a keyframe with less has too few tracks to close a loop
+# A keyframe with less has too few tracks to close a loop, so a tight budget makes fewer.
+_LEAST_KEYFRAME_BYTES, _LONGEST_PERIOD_S = 640, 0.9
 # Estimates. The true size is charged afterwards, so their errors do not add up.
 _HEAD_BYTES, _FOLLOWED_BYTES, _BORN_BYTES = 135, 2.0, 4.0 + DESCRIPTOR_BYTES
 
@@ -19,7 +20,7 @@ class Budget:
 
     @property
     def least_period_s(self) -> float:
-        return _LEAST_KEYFRAME_BYTES / self._bytes_per_s
+        return min(_LEAST_KEYFRAME_BYTES / self._bytes_per_s, _LONGEST_PERIOD_S)
 
     def earn(self, elapsed_s: float) -> None:
         most = _MAX_SAVINGS_S * self._bytes_per_s

@@ -5,6 +5,7 @@ calibration misses of the lens and the camera's mount.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import gtsam
 import numpy as np
@@ -18,17 +19,18 @@ from mr_slam_descriptors.server.pose_graph import add_edges, descend, poses_in
 from mr_slam_descriptors.server.session import Place
 from mr_slam_descriptors.server.skeleton import Edges
 
-MAX_KEYFRAMES = 6000
+MAX_KEYFRAMES = 2500  # in one hall their system is nearly dense, so time goes with the cube
 
 _BEARING_ERROR_RAD = 0.001
 _KERNEL_WIDTH = 1.0  # standard deviations
-_STEPS = 12
+_STEPS = 6  # the poses settle in three; later steps only move outliers
 # What a calibration may miss. The lens's terms are gtsam's Cal3DS2, for a unit focal length.
 _LENS_ERRORS = np.array([0.003, 0.003, 1e-5, 0.003, 0.003, 0.01, 0.005, 0.0003, 0.0003])
 _MOUNT_ERRORS = np.repeat([0.005, 0.002], 3)  # rad, m
 # The odometry saw more views and tracks than were sent. Its steps count, though loosely.
-_STEP_ERROR_RAD, _STEP_ERROR_M, _STEP_ERROR_PER_M = 0.003, 0.005, 0.03
+_STEP_ERROR_RAD, _STEP_ERROR_M, _STEP_ERROR_PER_M = 0.001, 0.003, 0.015
 _MONO_STRETCH = 0.5  # along a step: one camera's errors of scale are all alike, and would add up
+_AMPLE_SIGHTINGS_PER_S = 300
 _STEREO_RANGE_ERROR = 0.03
 _LITTLE_PARALLAX_RAD, _LOOSE_RANGE_ERROR = 0.01, 0.5
 
@@ -70,12 +72,19 @@ def _odometry_edges(places: list[Place], first: int) -> Edges:
     steps, keys = inverse(poses[:-1]) @ poses[1:], first + np.arange(len(poses) - 1)
     back = inverse(steps)[:, :3, 3]
     errors_m = _STEP_ERROR_M + _STEP_ERROR_PER_M * np.linalg.norm(back, axis=1)
-    stretchy = np.array([bool(place.imu) and not place.stereo for place in places])
-    stretch = _MONO_STRETCH * stretchy[1:, None] * back
+    stretch = np.array([_stretch(a, b) for a, b in pairwise(places)])[:, None] * back
     covariances = np.tile(_STEP_ERROR_RAD**2 * np.eye(6), (len(steps), 1, 1))
     covariances[:, 3:, 3:] = errors_m[:, None, None] ** 2 * np.eye(3)
     covariances[:, 3:, 3:] += stretch[:, :, None] * stretch[:, None, :]
     return Edges(keys, keys + 1, steps, np.linalg.inv(covariances))
+
+
+def _stretch(before: Place, after: Place) -> float:
+    """By what share the step's length may change: the more was sent, the less the odometry adds."""
+    if after.stereo or not after.imu:
+        return 0.0
+    ample = _AMPLE_SIGHTINGS_PER_S * max(after.stamp_ns - before.stamp_ns, 1) * 1e-9
+    return _MONO_STRETCH * min(len(after.tracks.ids) / ample, 1) ** 2
 
 
 def _add_camera(

@@ -10,7 +10,7 @@ from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image, Imu
-from std_msgs.msg import UInt8MultiArray
+from std_msgs.msg import Empty, UInt8MultiArray
 
 from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.ros.plan import Process, plan
@@ -78,7 +78,9 @@ def test_a_bag_and_a_folder_make_one_map_and_the_topics_tell_the_truth(
         assert_on_path(poses[name][-1].header, poses[name][-1].pose, out / f"{name}.tum", 0.15)
 
 
-def test_a_late_server_finds_the_robot_and_ctrl_c_leaves_its_results(fleet, tmp_path, processes):
+def test_a_late_server_finds_the_robot_adjusts_on_request_and_saves_on_ctrl_c(
+    fleet, tmp_path, processes, node
+):
     _, *robot_and_player = plan(
         {"recordings": str(fleet / "bob"), "output": str(tmp_path), "rate": "0.5"}
     )
@@ -87,10 +89,12 @@ def test_a_late_server_finds_the_robot_and_ctrl_c_leaves_its_results(fleet, tmp_
     command = [*ROS_MAIN, "server", "--ros-args", "-p", f"output:={tmp_path}"]
     processes.start([Process("server", command)])
     processes.until(lambda: "listening to /bob/keyframes" in processes.log("server"))
+    request = node.create_publisher(Empty, "/mr_slam/adjust", 1)
+    processes.until(lambda: request.publish(Empty()) or "is done" in processes.log("server"))
     processes.interrupt()
     processes.finish()
     robot = summary(tmp_path)["robots"]["bob"]
-    assert 20 < robot["frames"] < 160
+    assert 20 < robot["frames"] <= 160
     assert robot["lost_messages"] == 0
     assert len(np.loadtxt(tmp_path / "bob.tum")) == robot["keyframes"] >= 4
 

@@ -1,0 +1,19 @@
+"""`mr-slam run`, and its summary."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+MR_SLAM = (sys.executable, "-m", "mr_slam_descriptors")
+
+
+def run(arguments: Sequence[str], out: Path, program: Sequence[str] = MR_SLAM) -> dict[str, Any]:
+    subprocess.run([*program, "run", *arguments, "--out", out], check=True, stdout=sys.stderr)
+    return json.loads((out / "summary.json").read_text())
+
+
+def total(summary: dict[str, Any], field: str) -> float:
+    return sum(robot[field] for robot in summary["robots"].values())
