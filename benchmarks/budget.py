@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from benchmarks.runs import run, total
 from benchmarks.tables import print_table
 
-BUDGETS = (500, 750, 1000, 1500, 2000, 4000)
+BUDGETS = (500, 750, 1000, 1500, 4000, 8000)
 
 
 def plot(rates: list[float], joint_m: list[float], alone_m: list[float], path: Path) -> None:

@@ -27,7 +27,7 @@ class Settings:
         0.4, "seconds between keyframes in motion; longer saves bytes", (0.1, 2.0)
     )
     max_uplink_bytes_per_s: int = _setting(
-        2000, "a robot's budget; under it, the tracks that matter least stay home", (400, 100_000)
+        4000, "a robot's budget, resends included; a tight one sends fewer tracks", (400, 100_000)
     )
 
     def __post_init__(self) -> None:

@@ -11,8 +11,8 @@ from mr_slam_descriptors.server.server import Server
 class PairSummary:
     robots: tuple[str, str]
     candidates: int  # pairs of keyframes that descriptors voted for
-    matched: int  # of those, with enough descriptors in common
-    verified: int  # of those, with one pose that explains them
+    matched: int  # of those, with several matches that roughly agree on a pose
+    verified: int  # of those, with many landmarks that fit it closely
     accepted: int  # of those, in the final map
     withdrawn: int  # of the verified, in a convincing run, but at odds with the other loops
 

@@ -5,7 +5,9 @@ import numpy as np
 from mr_slam_descriptors.protocol.records import DESCRIPTOR_BYTES
 from mr_slam_descriptors.robot.survey import Survey
 
-_SHARE = 0.92  # of the budget; the rest lets resends and backlogs through
+# Keyframes take most of a tight budget. More than enough buys little accuracy, so half of a wide
+# budget is left for resends, and for catching up after an outage.
+_SHARE, _ENOUGH_BYTES_PER_S = 0.92, 2000
 _MAX_SAVINGS_S = 2.0
 # A keyframe with less has too few tracks to close a loop, so a tight budget makes fewer.
 _LEAST_KEYFRAME_BYTES, _LONGEST_PERIOD_S = 640, 0.9
@@ -15,7 +17,7 @@ _HEAD_BYTES, _FOLLOWED_BYTES, _BORN_BYTES = 135, 2.0, 4.0 + DESCRIPTOR_BYTES
 
 class Budget:
     def __init__(self, bytes_per_s: int) -> None:
-        self._bytes_per_s = _SHARE * bytes_per_s
+        self._bytes_per_s = _SHARE * min(bytes_per_s, max(_ENOUGH_BYTES_PER_S, bytes_per_s / 2))
         self._balance = 0.0
 
     @property

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import deque
+from concurrent.futures.process import BrokenProcessPool
 
 from rclpy.publisher import Publisher
 from std_msgs.msg import Empty, UInt8MultiArray
@@ -10,7 +11,7 @@ from std_msgs.msg import Empty, UInt8MultiArray
 from mr_slam_descriptors.background import Background
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.evaluation.output import claim_folder, output_folder
-from mr_slam_descriptors.evaluation.results import adjust_and_write
+from mr_slam_descriptors.evaluation.results import adjust_and_write, write_results
 from mr_slam_descriptors.evaluation.table import print_summary, require_a_map
 from mr_slam_descriptors.protocol.records import ROBOT_NAME
 from mr_slam_descriptors.recordings.asl import read_truths
@@ -40,7 +41,13 @@ class ServerNode:
         self._requests = host.inbox(Empty, topics.ADJUST, topics.LINK_QOS)
 
     def run(self) -> None:
-        self._serve()
+        try:
+            self._serve()
+        except BrokenProcessPool as error:
+            write_results(self._folder, self._server, self._truths)
+            raise InputError(
+                f"a worker was killed, perhaps for memory; the results so far are in {self._folder}"
+            ) from error
         deadline_s = time.monotonic() + _GRACE_S
         while not self._all_finished() and time.monotonic() < deadline_s:
             self._exchange()

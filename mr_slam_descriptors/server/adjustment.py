@@ -23,7 +23,8 @@ MAX_KEYFRAMES = 2500  # in one hall their system is nearly dense, so time goes w
 
 _BEARING_ERROR_RAD = 0.001
 _KERNEL_WIDTH = 1.0  # standard deviations
-_STEPS = 6  # the poses settle in three; later steps only move outliers
+# A large map has many loops and starts close, and its steps are dear.
+_SMALL_MAP_KEYFRAMES, _SMALL_MAP_STEPS, _STEPS = 500, 15, 6
 # What a calibration may miss. The lens's terms are gtsam's Cal3DS2, for a unit focal length.
 _LENS_ERRORS = np.array([0.003, 0.003, 1e-5, 0.003, 0.003, 0.01, 0.005, 0.0003, 0.0003])
 _MOUNT_ERRORS = np.repeat([0.005, 0.002], 3)  # rad, m
@@ -62,7 +63,8 @@ def adjust(bundle: Bundle) -> dict[int, np.ndarray]:
     _add_sightings(graph, values, sightings, sessions)
     _add_ranges(graph, sightings, places, guess)
 
-    poses = poses_in(descend(graph, values, _STEPS))[: len(guess)]  # the mounts' keys sort last
+    steps = _SMALL_MAP_STEPS if len(places) <= _SMALL_MAP_KEYFRAMES else _STEPS
+    poses = poses_in(descend(graph, values, steps))[: len(guess)]  # the mounts' keys sort last
     poses = level_alignment(guess[0], poses[0]) @ poses
     return dict(zip(bundle.places, np.split(poses, starts[1:-1]), strict=True))
 

@@ -55,10 +55,10 @@ class LoopCloser:
         one, other = (sessions[key.session].places[key.place] for key in (a, b))
         counts = self.counts[a.session, b.session]
         counts["candidates"] += 1
-        if (bits := match(one, other)) is None:
+        if (proposal := match(one, other)) is None:
             return None
         counts["matched"] += 1
-        if overlap := verify(one, other, bits):
+        if overlap := verify(one, other, proposal):
             counts["verified"] += 1
             self._loops.append(Loops.one(a, b, overlap))
             self.matches.append(track_numbers(np.array([a.session, b.session]), overlap.track_ids))

@@ -119,7 +119,7 @@ class Server:
         first = min(T_map_imu)
         members = {each.index for each in self.sessions if self.map_id(each) == first}
         for index, poses in T_map_imu.items():
-            self.sessions[index].adjusted = poses
+            self.sessions[index].reshape(poses)
         if members == T_map_imu.keys():
             self.atlas.T_map_imu.update(T_map_imu)
 
@@ -128,7 +128,7 @@ class Server:
 
     def trajectory(self, session: Session) -> Trajectory:
         """The keyframes in their map. Those newer than the atlas follow on by odometry."""
-        poses = session.follow_on(self.atlas.T_map_imu.get(session.index))
+        poses = session.follow_on(self._optimised(session))
         return Trajectory(np.array([place.stamp_ns for place in session.places]), poses)
 
     def _admit(self, sender: str, message: Uplink | Correction) -> Uplink:
@@ -151,8 +151,11 @@ class Server:
             member.sessions[message.session] = self.sessions[-1]
         return member, member.sessions[message.session]
 
+    def _optimised(self, session: Session) -> np.ndarray | None:
+        return self.atlas.T_map_imu.get(session.index, session.adjusted)
+
     def _placement(self, session: Session) -> tuple[int, np.ndarray]:
-        if (optimised := self.atlas.T_map_imu.get(session.index)) is None:
+        if (optimised := self._optimised(session)) is None:
             return session.index, np.eye(4)
         T_odom_imu = session.places[len(optimised) - 1].T_odom_imu
         return self.map_id(session), level_alignment(optimised[-1], T_odom_imu)

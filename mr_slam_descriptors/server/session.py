@@ -59,6 +59,10 @@ class Session:
         self.received, self._unbroken = sequence, False
         self._chain.break_off()
 
+    def reshape(self, T_map_imu: np.ndarray) -> None:
+        """Keep an adjustment's poses in the frame in which the session began: maps can change."""
+        self.adjusted = level_alignment(self.places[0].T_odom_imu, T_map_imu[0]) @ T_map_imu
+
     def follow_on(self, known: np.ndarray | None) -> np.ndarray:
         """A pose for every place: the `known` first ones, and then by odometry."""
         poses = np.array([place.T_odom_imu for place in self.places]).reshape(-1, 4, 4)
@@ -68,12 +72,11 @@ class Session:
         return np.concatenate([known, T_known_odom @ poses[len(known) :]])
 
     def route(self) -> Route:
-        """The best shape known of its path, in the frame in which it began."""
+        """The best shape known of its path."""
         poses = self.follow_on(self.adjusted)
         lengths_m = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)
         errors_m = _STEP_ERROR_M + _STEP_ERROR_PER_M * lengths_m
         errors = np.column_stack([np.full_like(errors_m, _STEP_ERROR_RAD), errors_m])
         if self.adjusted is not None:
-            poses = level_alignment(self.places[0].T_odom_imu, poses[0]) @ poses
             errors[: len(self.adjusted) - 1] *= _ADJUSTED_ERROR
         return Route(poses, errors)

@@ -34,19 +34,30 @@ class Overlap:
     track_ids: np.ndarray  # (N, 2): their tracks in a and in b
 
 
-def match(a: Place, b: Place) -> np.ndarray | None:
-    """The Hamming distances between their descriptors, if enough of them pair up."""
+@dataclass(frozen=True)
+class Proposal:
+    """A rough pose between keyframes a and b, on which several matches agree."""
+
+    T_a_b: np.ndarray  # (4, 4)
+    i: np.ndarray  # (N,): those matches' rows in a
+    j: np.ndarray  # (N,): and in b
+    bits: np.ndarray  # (tracks of a, tracks of b): Hamming distances
+
+
+def match(a: Place, b: Place) -> Proposal | None:
     bits = _hamming(a.tracks.codes, b.tracks.codes)
-    return bits if len(_mutual_best(bits, _MAX_BITS)[0]) >= _MIN_MATCHES else None
-
-
-def verify(a: Place, b: Place, bits: np.ndarray) -> Overlap | None:
     i, j = _mutual_best(bits, _MAX_BITS)
-    T_a_b, agreeing = _propose(a, b, i, j)
-    if agreeing.sum() < _MIN_MATCHES:
+    if len(i) < _MIN_MATCHES:
         return None
-    fit = _Registration(a, b, T_a_b)
-    if fit.refine(i[agreeing], j[agreeing], (30.0, 10.0, 3.0, 1.0, 1.0)).sum() < _MIN_MATCHES:
+    T_a_b, agreeing = _propose(a, b, i, j)
+    return (
+        Proposal(T_a_b, i[agreeing], j[agreeing], bits) if agreeing.sum() >= _MIN_MATCHES else None
+    )
+
+
+def verify(a: Place, b: Place, proposal: Proposal) -> Overlap | None:
+    fit, bits = _Registration(a, b, proposal.T_a_b), proposal.bits
+    if fit.refine(proposal.i, proposal.j, (30.0, 10.0, 3.0, 1.0, 1.0)).sum() < _MIN_MATCHES:
         return None
 
     i, j = np.nonzero(bits <= _MAX_GUIDED_BITS)

@@ -5,6 +5,7 @@ import numpy as np
 from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.robot.outbox import CAPACITY, Outbox
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.settings import Settings
 
 from scenes import flight_keyframes, landmarks, uplink
 
@@ -39,3 +40,15 @@ def test_a_full_outbox_says_so_once_and_the_server_counts_the_loss(caplog):
     assert len(caplog.records) == 1
     assert decode(server.receive("ada", outbox.tick(0))).received == 4
     assert server.members["ada"].lost_messages == 3
+
+
+def test_a_robot_on_the_default_budget_catches_up_as_fast_as_it_fell_behind():
+    budget = Settings().max_uplink_bytes_per_s
+    outbox, server, behind = Outbox(logging.getLogger(), budget), Server(), []
+    for index, keyframe in enumerate(flight_keyframes(landmarks(0), 1, count=110)[0]):
+        outbox.put(uplink(keyframe, sequence=index))
+        for now_ms in range(400 * index, 400 * index + 400, 100):
+            if (data := outbox.tick(now_ms * MS)) and now_ms >= 20_000:
+                outbox.acknowledge(decode(server.receive("ada", data)))
+        behind.append(len(outbox))
+    assert (behind[49], behind[-1]) == (50, 0)
