@@ -34,6 +34,8 @@ class Background:
         self._adjustments: list[Future[Any]] = []
 
     def __enter__(self) -> Self:
+        # The command line lets a closed pipe end the process, but these pipes lead to workers.
+        self._on_closed_pipe = signal.signal(signal.SIGPIPE, signal.SIG_IGN)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -44,6 +46,7 @@ class Background:
         for worker in multiprocessing.active_children():
             worker.kill()
         self._adjuster.shutdown()
+        signal.signal(signal.SIGPIPE, self._on_closed_pipe)
 
     def poll(self) -> None:
         if self._atlas and self._atlas.done():

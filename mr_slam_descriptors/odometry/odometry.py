@@ -38,10 +38,10 @@ class Odometry:
     """Its frame is level, and carries on from the last pose when it has to start again."""
 
     def __init__(self, rig: Rig, max_tracks: int, log: logging.Logger) -> None:
-        noise = ImuNoise(*np.multiply(astuple(rig.imu_noise), _NOISE_MARGINS))
+        self.imu_noise = ImuNoise(*np.multiply(astuple(rig.imu_noise), _NOISE_MARGINS))
         self.imu = ImuBuffer()
         self.T_odom_window = np.eye(4)
-        self._rig, self._log = replace(rig, imu_noise=noise), log
+        self._rig, self._log = replace(rig, imu_noise=self.imu_noise), log
         self._tracker = Tracker(rig.cameras, max_tracks)
         self._stillness = StillnessDetector(rig.cameras[0].pixel_rad)
         self._initialiser = Initialiser(self._rig, self.imu)

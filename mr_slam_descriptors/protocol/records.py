@@ -33,7 +33,7 @@ class Preintegral:
     velocity_m_s: np.ndarray  # (3,)
     position_m: np.ndarray  # (3,)
     bias: np.ndarray  # (6,): gyroscope, then accelerometer; it was taken off the samples
-    noise: np.ndarray  # (4,): densities, in the order of `ImuNoise`
+    noise: np.ndarray  # (4,): densities as the odometry takes them, ordered as in `ImuNoise`
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Image files as grey levels."""
 
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,9 @@ from mr_slam_descriptors.errors import blaming
 
 
 def read_grey(path: Path, upright: bool = False) -> np.ndarray:
-    """(H, W) uint8, from a file of any depth and colour. `upright` obeys its EXIF orientation."""
-    # Pillow reports some kinds of damage to a PNG as SyntaxError or ValueError.
-    damage = (SyntaxError, ValueError, Image.DecompressionBombError)
+    """(H, W) uint8, from a file in grey or colour, of 8 or a full 16 bits. `upright` obeys EXIF."""
+    # Pillow reports damage to the pixels or to the EXIF block in all of these ways.
+    damage = (SyntaxError, TypeError, ValueError, struct.error, Image.DecompressionBombError)
     with blaming(f"{path}: unreadable image", *damage), Image.open(path) as file:
         if upright:
             ImageOps.exif_transpose(file, in_place=True)

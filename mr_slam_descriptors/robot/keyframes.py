@@ -93,6 +93,6 @@ class KeyframeMaker:
             return None
         elapsed_s, T = (end.stamp_ns - start.stamp_ns) * 1e-9, state.T_odom_imu
         fall = np.array([0, 0, GRAVITY_M_S2 * elapsed_s])
-        turn_rad, noise = to_vector(T)[:3], astuple(self._rig.imu_noise)
+        turn_rad, noise = to_vector(T)[:3], astuple(self._odometry.imu_noise)
         velocity, position = state.v_odom + fall, T[:3, 3] + fall * elapsed_s / 2
         return Preintegral(turn_rad, velocity, position, state.bias, np.array(noise))

@@ -19,7 +19,8 @@ from mr_slam_descriptors.server.pose_graph import add_edges, descend, poses_in
 from mr_slam_descriptors.server.session import Place
 from mr_slam_descriptors.server.skeleton import Edges
 
-MAX_KEYFRAMES = 2500  # in one hall their system is nearly dense, so time goes with the cube
+# In one hall their system is nearly dense, so time goes with the cube. Those at rest are a chain.
+MAX_MOVING_KEYFRAMES = 2500
 
 _BEARING_ERROR_RAD = 0.001
 _KERNEL_WIDTH = 1.0  # standard deviations

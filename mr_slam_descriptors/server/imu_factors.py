@@ -12,8 +12,6 @@ from mr_slam_descriptors.geometry import GRAVITY_M_S2, angle_rad, from_vector, i
 from mr_slam_descriptors.protocol.records import Preintegral
 from mr_slam_descriptors.server.session import Place
 
-# Factors on the four densities. Figures measured at rest leave out vibration and scale error.
-_NOISE_MARGINS = np.array([1.0, 4.0, 1.0, 1.0])
 _FIRST_BIAS_ERRORS = np.repeat([0.5, 0.05], 3)  # m/s^2, rad/s
 _LOOSE_VELOCITY_M_S = 10.0
 _MAX_PERIOD_S = 10.0
@@ -45,7 +43,7 @@ def add_imu(
                     vague = gtsam.noiseModel.Diagonal.Sigmas(_FIRST_BIAS_ERRORS)
                     graph.add(gtsam.PriorFactorConstantBias(B(i), bias, vague))
         graph.add(gtsam.ImuFactor(i, V(i), j, V(j), B(i), _replay(imu, period_s)))
-        walks = np.repeat((_NOISE_MARGINS * imu.noise)[[3, 2]], 3) * period_s**0.5
+        walks = np.repeat(imu.noise[[3, 2]], 3) * period_s**0.5
         still, walk = gtsam.imuBias.ConstantBias(), gtsam.noiseModel.Diagonal.Sigmas(walks)
         graph.add(gtsam.BetweenFactorConstantBias(B(i), B(j), still, walk))
 
@@ -77,7 +75,7 @@ def _replay(imu: Preintegral, period_s: float) -> gtsam.PreintegratedImuMeasurem
     touches only the covariance and the slopes with respect to the bias.
     """
     parameters = gtsam.PreintegrationParams.MakeSharedU(GRAVITY_M_S2)
-    gyro_density, accel_density = (_NOISE_MARGINS * imu.noise)[:2]
+    gyro_density, accel_density = imu.noise[:2]
     parameters.setGyroscopeCovariance(gyro_density**2 * np.eye(3))
     parameters.setAccelerometerCovariance(accel_density**2 * np.eye(3))
     parameters.setIntegrationCovariance(1e-8 * np.eye(3))

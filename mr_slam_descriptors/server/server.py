@@ -10,7 +10,7 @@ from mr_slam_descriptors.geometry import Trajectory, level_alignment
 from mr_slam_descriptors.protocol.bits import ProtocolError
 from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.protocol.records import Correction, Tally, Uplink
-from mr_slam_descriptors.server.adjustment import MAX_KEYFRAMES, Bundle, adjust
+from mr_slam_descriptors.server.adjustment import MAX_MOVING_KEYFRAMES, Bundle, adjust
 from mr_slam_descriptors.server.atlas import Atlas, Snapshot, build_atlas
 from mr_slam_descriptors.server.closer import LoopCloser
 from mr_slam_descriptors.server.session import Session
@@ -98,9 +98,9 @@ class Server:
             matches[self.map_id(self.sessions[session])].append(self.closer.matches[loop])
         bundles = []
         for map_id, members in maps.items():
-            if (size := sum(len(session.places) for session in members)) > MAX_KEYFRAMES:
-                complaint = "the map of %s has %d keyframes, over the %d that can be adjusted"
-                _log.warning(complaint, members[0].robot, size, MAX_KEYFRAMES)
+            if (size := sum(session.steps_taken() for session in members)) > MAX_MOVING_KEYFRAMES:
+                complaint = "the map of %s has %d keyframes in motion; at most %d can be adjusted"
+                _log.warning(complaint, members[0].robot, size, MAX_MOVING_KEYFRAMES)
                 continue
             places = {session.index: list(session.places) for session in members}
             poses = {session.index: self.trajectory(session).poses for session in members}
@@ -120,8 +120,11 @@ class Server:
         members = {each.index for each in self.sessions if self.map_id(each) == first}
         for index, poses in T_map_imu.items():
             self.sessions[index].reshape(poses)
-        if members == T_map_imu.keys():
+        outgrown = any(len(self.sessions[i].places) > len(T) for i, T in T_map_imu.items())
+        if members == T_map_imu.keys() and not outgrown:
             self.atlas.T_map_imu.update(T_map_imu)
+        else:
+            self._loops_in_snapshot = 0  # so that the next atlas comes without a new loop
 
     def map_id(self, session: Session) -> int:
         return self.atlas.map_ids.get(session.index, session.index)

@@ -13,6 +13,7 @@ from mr_slam_descriptors.server.routes import Route
 _STEP_ERROR_RAD = 0.001
 _STEP_ERROR_M, _STEP_ERROR_PER_M = 0.003, 0.03
 _ADJUSTED_ERROR = 0.3  # as a share of the odometry's
+_RESTING_M = 0.02
 
 
 class Key(NamedTuple):
@@ -71,12 +72,19 @@ class Session:
         T_known_odom = known[-1] @ inverse(poses[len(known) - 1])
         return np.concatenate([known, T_known_odom @ poses[len(known) :]])
 
+    def steps_taken(self) -> int:
+        """The keyframes that are not where the one before was."""
+        return int((_step_lengths_m(self.follow_on(None)) > _RESTING_M).sum())
+
     def route(self) -> Route:
         """The best shape known of its path."""
         poses = self.follow_on(self.adjusted)
-        lengths_m = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)
-        errors_m = _STEP_ERROR_M + _STEP_ERROR_PER_M * lengths_m
+        errors_m = _STEP_ERROR_M + _STEP_ERROR_PER_M * _step_lengths_m(poses)
         errors = np.column_stack([np.full_like(errors_m, _STEP_ERROR_RAD), errors_m])
         if self.adjusted is not None:
             errors[: len(self.adjusted) - 1] *= _ADJUSTED_ERROR
         return Route(poses, errors)
+
+
+def _step_lengths_m(poses: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)

@@ -1,3 +1,4 @@
+import signal
 import time
 from dataclasses import replace
 
@@ -8,8 +9,10 @@ from mr_slam_descriptors.evaluation.diagnosis import diagnose
 from mr_slam_descriptors.evaluation.error import ate_m
 from mr_slam_descriptors.geometry import Trajectory, inverse
 from mr_slam_descriptors.protocol.codec import decode, encode
+from mr_slam_descriptors.server.adjustment import adjust
 from mr_slam_descriptors.server.server import Server
-from mr_slam_descriptors.simulation.tracks import Scenery
+from mr_slam_descriptors.simulation.motion import Flight
+from mr_slam_descriptors.simulation.tracks import Scenery, TrackSimulation
 
 from scenes import flight_keyframes, landmarks, send, uplink
 
@@ -162,3 +165,35 @@ def test_a_live_server_merges_and_adjusts_in_the_background():
         background.request_adjustment()
         wait_for(lambda: server.sessions[1].adjusted is not None)
     assert joint_error_m(server, ada, bob) < before_m
+
+
+def test_an_adjustment_that_comes_late_keeps_the_loops_closed_meanwhile():
+    flights = [flight_keyframes(HALL, seed, 0.4 * seed, 80, drift_rad=8e-4) for seed in (1, 2)]
+    server = serve(ada=(flights[0][0][:12], None), bob=(flights[1][0][:12], None))
+    (early,) = server.bundles()
+    send(server, "ada", flights[0][0])
+    send(server, "bob", flights[1][0])
+    server.optimise()
+    before_m = joint_error_m(server, *flights)
+    server.adopt_adjustment(adjust(early))
+    assert joint_error_m(server, *flights) == before_m
+    server.optimise()
+    assert joint_error_m(server, *flights) < 1.2 * before_m
+
+
+def test_only_keyframes_in_motion_count_towards_the_limit_of_an_adjustment(monkeypatch, caplog):
+    monkeypatch.setattr("mr_slam_descriptors.server.server.MAX_MOVING_KEYFRAMES", 25)
+    parked = TrackSimulation(landmarks(1), Flight(1, landing_s=4), 60, seed=1).keyframes()
+    server = serve(ada=(parked, None), bob=flight_keyframes(HALL, 2, count=30))
+    assert [list(bundle.places) for bundle in server.bundles()] == [[0]]
+    assert "the map of bob has 29 keyframes in motion" in caplog.text
+
+
+def test_leaving_in_the_middle_of_an_adjustment_does_not_end_the_process():
+    server = serve(ada=flight_keyframes(HALL, 1))
+    before = signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # as the command line sets it
+    with Background(server) as background:
+        background.request_adjustment()
+        time.sleep(0.3)
+    assert signal.signal(signal.SIGPIPE, before) == signal.SIG_DFL
+    assert server.sessions[0].adjusted is None

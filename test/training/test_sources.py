@@ -110,7 +110,7 @@ def test_runs_on_a_sheet_continue_across_rows_and_end_with_their_point(tmp_path,
 
 def test_a_photograph_gives_hard_but_matching_views_that_follow_the_seed(tmp_path, texture):
     save(tmp_path / "holiday" / "blobs.JPG", texture(256))
-    save(tmp_path / "holiday" / "blank.png", np.zeros((1, 1)))
+    save(tmp_path / "holiday" / "blank.png", np.zeros((1, 3000)))
     (tmp_path / "holiday" / "._blobs.JPG").write_text("left by macOS")
     first, again, other = (read(tmp_path, seed=seed)["photos"].patches for seed in (0, 0, 1))
     assert (first == again).all()

@@ -72,15 +72,14 @@ def read_trial(path: Path, calibration: str = "") -> Trial:
 
 
 def _walk(path: Path, visited: set[Path]) -> Iterator[Source]:
-    if kind := _kind(path):
-        yield kind, path
-    elif path.is_dir() and path.resolve() not in visited:  # links can form a circle
-        visited.add(path.resolve())
-        with blaming(path):
-            children = sorted(path.iterdir())
-        for child in children:
-            if not child.name.startswith("."):  # such as the "._" twins that macOS leaves
-                yield from _walk(child, visited)
+    with blaming(path):
+        if kind := _kind(path):
+            yield kind, path
+        elif path.is_dir() and path.resolve() not in visited:  # links can form a circle
+            visited.add(path.resolve())
+            for child in sorted(path.iterdir()):
+                if not child.name.startswith("."):  # such as the "._" twins that macOS leaves
+                    yield from _walk(child, visited)
 
 
 def _kind(path: Path) -> str | None:

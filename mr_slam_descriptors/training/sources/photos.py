@@ -41,7 +41,8 @@ def read_photo(path: Path, points: int, rng: np.random.Generator) -> PatchSet:
     """Up to `points` scenes, with a few views of each."""
     photo = read_grey(path, upright=True)
     if (factor := _LONGEST_SIDE_PX / max(photo.shape)) < 1:
-        photo = cv2.resize(photo, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+        size = [max(round(factor * side), 1) for side in photo.shape[::-1]]
+        photo = cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
     corners = find_corners(photo, _CORNERS, apart_px=8)
     if not len(corners):
         return PatchSet.joined([])
