@@ -15,9 +15,9 @@ from torch.nn import functional
 class PaperLosses:
     """Those of Guo et al., on outputs of unit length. The defaults are chosen on validation."""
 
-    margin: float = 1.0
-    binarisation_weight: float = 1.0
-    binary_weight: float = 0.01
+    margin: float = 0.5
+    binarisation_weight: float = 10.0
+    binary_weight: float = 0.001
 
     def basic(self, outputs: Tensor, progress: float) -> Tensor:
         """The triplet loss with the hardest negative, and each output's gap from its sign."""
