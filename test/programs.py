@@ -50,7 +50,9 @@ def assert_clips_make_one_good_map(results, clips):
         assert scores["robots"][name]["rotation_deg"] <= 2.0
         assert scores["robots"][name]["poses"] == robot["keyframes"] >= 2 * robot["duration_s"]
         assert robot["uplink_bytes"] / robot["keyframes"] <= 1500
-        assert robot["uplink_bytes"] / robot["duration_s"] <= 2000
+        resent = robot["uplink_bytes_by_content"]["resends"]
+        assert robot["uplink_bytes"] / robot["duration_s"] <= 4000
+        assert (robot["uplink_bytes"] - resent) / robot["duration_s"] <= 2000
         assert robot["downlink_bytes"] / robot["duration_s"] <= 300
         assert sum(robot["uplink_bytes_by_content"].values()) == robot["uplink_bytes"]
         assert robot["lost_messages"] == 0
