@@ -21,7 +21,7 @@ def fly(seed, duration_s, recentre_every=0):
         np.random.default_rng(seed),
         Flight(seed),
         simulated_rig(1),
-        landmarks(seed, 500)[0],
+        landmarks(seed, 500).points,
     )
     simulation, imu = Simulation(None, flight, rig, duration_s, seed, camera_hz=10), ImuBuffer()
     for sample in simulation.samples():
