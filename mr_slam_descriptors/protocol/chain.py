@@ -31,7 +31,7 @@ class Tracks:
 
 class TrackChain:
     def __init__(self) -> None:
-        self.count = 0  # of tracks so far, which numbers them
+        self._count = 0  # of tracks so far, which numbers them
         self._T_odom_cam = np.eye(4)
         self._sender_ids = np.zeros(0, np.int64)
         self._forget(0)
@@ -78,10 +78,10 @@ class TrackChain:
         followed = np.hstack([depths, directions]) + changes.residuals * _STEPS
         self._numbers = np.vstack([followed, _TYPICAL + changes.born * _STEPS])
         self._numbers[:, _DEPTH] = self._numbers[:, _DEPTH].clip(_LEAST, _MOST)
-        self._ids = np.append(self._ids[kept], self.count + np.arange(born))
+        self._ids = np.append(self._ids[kept], self._count + np.arange(born))
         self._codes = np.vstack([self._codes[kept], np.zeros((born, DESCRIPTOR_BYTES), np.uint8)])
         self._codes[np.append(changes.renewed, np.ones(born, bool))] = changes.descriptors
-        self._T_odom_cam, self.count = T_odom_cam, self.count + born
+        self._T_odom_cam, self._count = T_odom_cam, self._count + born
         known = np.isfinite(self._numbers[:, 0])
         numbers = self._numbers[known]
         ranges_m, range_errors = np.exp(numbers[:, _DEPTH].T)

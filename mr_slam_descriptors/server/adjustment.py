@@ -15,7 +15,7 @@ from gtsam_unstable import ProjectionFactorPPPCCal3DS2
 from mr_slam_descriptors.geometry import inverse, level_alignment, unit
 from mr_slam_descriptors.server.imu_factors import add_imu
 from mr_slam_descriptors.server.landmarks import Sightings, fuse
-from mr_slam_descriptors.server.pose_graph import add_edges, descend, poses_in
+from mr_slam_descriptors.server.pose_graph import add_edges, anchored, descend, poses_in
 from mr_slam_descriptors.server.session import Place
 from mr_slam_descriptors.server.skeleton import Edges
 
@@ -51,11 +51,7 @@ def adjust(bundle: Bundle) -> dict[int, np.ndarray]:
     sessions, starts = np.repeat(list(bundle.places), counts), np.cumsum([0, *counts])
     guess = np.concatenate([bundle.T_map_imu[session] for session in bundle.places])
 
-    graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
-    for key, T_map_imu in enumerate(guess):
-        values.insert(key, gtsam.Pose3(T_map_imu))
-    anchor = gtsam.noiseModel.Isotropic.Sigma(6, 0.1)
-    graph.add(gtsam.PriorFactorPose3(0, values.atPose3(0), anchor))
+    graph, values = anchored(guess)
     for (session, own), first in zip(bundle.places.items(), starts.tolist(), strict=False):
         add_imu(graph, values, own, first, bundle.T_map_imu[session])
         add_edges(graph, _odometry_edges(own, first))

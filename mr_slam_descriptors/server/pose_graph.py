@@ -14,11 +14,7 @@ _HOPELESS = 5.0  # kernel widths, at which an edge's weight is a thousandth
 
 def solve(guess: np.ndarray, odometry: Edges, loops: Edges, level: bool) -> np.ndarray:
     """T_map_node. The first node keeps its place, and if `level`, every node keeps its tilt."""
-    trusted, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
-    for node, T in enumerate(guess):
-        values.insert(node, gtsam.Pose3(T))
-    anchor = gtsam.noiseModel.Isotropic.Sigma(6, 0.1)  # loose, so that gravity decides the tilt
-    trusted.add(gtsam.PriorFactorPose3(0, values.atPose3(0), anchor))
+    trusted, values = anchored(guess)
     add_edges(trusted, odometry)
     if level:
         _add_gravity(trusted, guess)
@@ -33,6 +29,16 @@ def solve(guess: np.ndarray, odometry: Edges, loops: Edges, level: bool) -> np.n
         misses = loops.misses(poses_in(values))
     add_edges(trusted, loops.subset(misses <= MAX_MISS))
     return poses_in(descend(trusted, values, steps=10))
+
+
+def anchored(guess: np.ndarray) -> tuple[gtsam.NonlinearFactorGraph, gtsam.Values]:
+    """A new graph that holds the first pose in place, and the poses under keys from zero."""
+    graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
+    for key, T in enumerate(guess):
+        values.insert(key, gtsam.Pose3(T))
+    anchor = gtsam.noiseModel.Isotropic.Sigma(6, 0.1)  # loose, so that gravity decides the tilt
+    graph.add(gtsam.PriorFactorPose3(0, values.atPose3(0), anchor))
+    return graph, values
 
 
 def add_edges(
