@@ -1,6 +1,5 @@
 """Opens a recording of any kind."""
 
-import logging
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -16,8 +15,6 @@ from mr_slam_descriptors.sensors import Frame, Measurement, PoseSample, in_order
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
-_log = logging.getLogger("mr_slam")
-
 
 class _Source(Protocol):
     calibration: Calibration
@@ -27,9 +24,12 @@ class _Source(Protocol):
 
 
 class Recording:
-    def __init__(self, source: _Source, poses: list[PoseSample]) -> None:
+    def __init__(
+        self, source: _Source, poses: list[PoseSample], uses_given_calibration: bool
+    ) -> None:
         self.calibration = source.calibration  # of the cameras that are read
         self.frame_count = source.frame_count
+        self.uses_given_calibration = uses_given_calibration  # rather than its own sensor.yaml
         self._source, self._poses = source, poses
 
     def read(self, faults: Faults | None = None) -> Iterator[Measurement]:
@@ -81,19 +81,24 @@ def open_recording(path: Path | str, settings: Settings | None = None) -> Record
             f"{tum_file}: its stamps do not overlap the images', which start at "
             f"{first.stamp_ns * 1e-9:.0f} s; both must be on one clock"
         )
-    return Recording(source, poses)
+    return Recording(source, poses, _uses_given_calibration(path, settings))
+
+
+def _uses_given_calibration(path: Path, settings: Settings) -> bool:
+    """A folder's own calibration gives way only to one that is given by the robot's name."""
+    if not settings.calibration:
+        return False
+    given, named = settings.calibration_choice
+    is_its_own = asl_root(given).resolve() == asl_root(path).resolve()
+    return bool(named) or is_its_own or not holds_sensor_files(path)
 
 
 def _rig_files(path: Path, settings: Settings) -> RigFiles:
-    given, named = settings.calibration_choice
-    if holds_sensor_files(path) and not named:
-        if settings.calibration and given.resolve() != path.resolve():
-            advice = "to replace it, name the robot: --calibration NAME=PATH"
-            _log.warning("%s holds its own calibration, which is used; %s", path, advice)
-        return RigFiles.read(path, settings.mono)
-    if not settings.calibration:
+    if _uses_given_calibration(path, settings):
+        return RigFiles.read(settings.calibration_choice[0], settings.mono)
+    if not holds_sensor_files(path):
         raise InputError(
             f"{path}: holds no calibration{'' if is_bag(path) else ' (cam0/sensor.yaml)'}; give "
             f"one with --calibration. EuRoC's is {EUROC_CALIBRATION}"
         )
-    return RigFiles.read(given, settings.mono)
+    return RigFiles.read(path, settings.mono)

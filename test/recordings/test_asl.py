@@ -143,9 +143,11 @@ def test_tum_files_as_people_save_them_read_the_same(tmp_path, text):
     assert read_tum(tmp_path / "a.txt") == [(1403636624063555584, (1, 2, 0.001, 0, 0, 0, 1))]
 
 
-def test_only_a_calibration_given_by_name_replaces_a_folders_own(brief, caplog):
+def test_only_a_calibration_given_by_name_replaces_a_folders_own(brief):
     assert contents(brief, calibration=str(EUROC_CALIBRATION)) == contents(brief)
-    assert ["holds its own calibration" in line for line in caplog.messages] == [True]
+    for given, is_used in [("", False), (EUROC_CALIBRATION, False), (brief / "mav0", True)]:
+        recording = open_recording(brief, Settings(calibration=str(given)))
+        assert recording.uses_given_calibration is is_used
     with pytest.raises(InputError, match="is for 752x480"):
         open_recording(brief, Settings(calibration=f"a={EUROC_CALIBRATION}").by_robot("a")["a"])
 
