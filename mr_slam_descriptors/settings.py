@@ -1,7 +1,7 @@
 """Every setting, declared once. Options, YAML keys and ROS parameters all come from here."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -65,8 +65,44 @@ class Settings:
             for robot in robots
         }
 
+    def check_used(self, chosen: Collection[str], calibrated: Mapping[str, bool]) -> None:
+        """Refuse a value with no name that serves no robot, among the `chosen` settings.
+
+        `calibrated` says for each robot whether its recording uses the calibration it was given.
+        """
+        for name in (name for name in PER_ROBOT if name in chosen):
+            values = _by_name(name, getattr(self, name), calibrated)
+            if not (unnamed := values.get("")):
+                continue
+            if not (served := [robot for robot in calibrated if robot not in values]):
+                raise InputError(
+                    f"{name} {unnamed} would have no effect, as every robot is given one by name"
+                )
+            if name == "calibration" and not any(calibrated[robot] for robot in served):
+                raise InputError(
+                    f"calibration {unnamed} would have no effect, as the recordings hold their "
+                    f"own; to replace one, name its robot: {served[0]}={unnamed}"
+                )
+
+
+def joined_values(setting: str, values: Sequence[str]) -> str:
+    """Join the values of a repeated option. Only one of them may lack a robot's name."""
+    distinct = list(dict.fromkeys(values))
+    if len(unnamed := [value for value in distinct if not _NAMED.match(value)]) > 1:
+        raise InputError(
+            f"{setting} is given twice for all robots, as {unnamed[0]} and {unnamed[1]}; "
+            "name each one's robot: NAME=PATH"
+        )
+    return ",".join(distinct)
+
 
 def _share_out(setting: str, text: str, robots: Collection[str]) -> dict[str, Any]:
+    given = _by_name(setting, text, robots)
+    return {robot: given.get(robot, given.get("", "")) for robot in robots}
+
+
+def _by_name(setting: str, text: str, robots: Collection[str]) -> dict[str, str]:
+    """Split a setting by the robots that it names. The value with no name has an empty key."""
     given: dict[str, str] = {}
     for entry in text.split(",") if _NAMED.search(text) else [text]:
         robot, value = entry.strip().split("=", 1) if _NAMED.match(entry) else ("", entry.strip())
@@ -75,7 +111,7 @@ def _share_out(setting: str, text: str, robots: Collection[str]) -> dict[str, An
         if robot and robot not in robots:
             raise InputError(f"{setting} names {robot}, but the robots are {', '.join(robots)}")
         given[robot] = entry.strip() if robot and setting == "calibration" else value
-    return {robot: given.get(robot, given.get("", "")) for robot in robots}
+    return given
 
 
 def parse_value(name: str, value: Any, kind: Callable[[Any], Value]) -> Value:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from mr_slam_descriptors.checks.inspection import inspect
 from mr_slam_descriptors.cli.progress import progress_bar
-from mr_slam_descriptors.cli.settings import given_settings
+from mr_slam_descriptors.cli.settings import given_settings, settings_among_options
 from mr_slam_descriptors.process import limit_library_threads
 from mr_slam_descriptors.recordings.names import name_recordings
 from mr_slam_descriptors.recordings.recording import open_recording
@@ -13,7 +13,9 @@ from mr_slam_descriptors.recordings.recording import open_recording
 def check(arguments: Namespace) -> int:
     limit_library_threads()
     ((name, path),) = name_recordings([arguments.recording]).items()
-    recording = open_recording(path, given_settings(arguments).by_robot([name])[name])
+    settings = given_settings(arguments)
+    recording = open_recording(path, settings.by_robot([name])[name])
+    settings.check_used(settings_among_options(arguments), {name: recording.uses_given_calibration})
     with progress_bar("Checking", recording.frame_count) as show:
         findings = list(inspect(recording, show))
     for each in findings:

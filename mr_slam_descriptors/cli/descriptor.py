@@ -3,17 +3,20 @@
 import json
 from argparse import Namespace
 
-from mr_slam_descriptors.cli.preconditions import check_out, require_extra
+from mr_slam_descriptors.cli.preconditions import check_calibration_used, check_out, require_extra
 from mr_slam_descriptors.descriptors.student import Student
 from mr_slam_descriptors.process import load
 from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
 from mr_slam_descriptors.training.names import TEACHER_BITS
 from mr_slam_descriptors.training.scoring import score
-from mr_slam_descriptors.training.sources.folders import read_trial
+from mr_slam_descriptors.training.sources.folders import find_sources, read_trial
 
 
 def evaluate(arguments: Namespace) -> int:
     model = Student(arguments.model, (DESCRIPTOR_BITS, TEACHER_BITS))
+    if arguments.calibration:
+        sources = find_sources(arguments.sets)
+        check_calibration_used(arguments.calibration, [path for _, path in sources])
     scores = {}
     for path in arguments.sets:
         trial = read_trial(path, arguments.calibration)

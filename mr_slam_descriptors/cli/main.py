@@ -7,6 +7,7 @@ from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
 
+from mr_slam_descriptors.cli.parser import Parser
 from mr_slam_descriptors.cli.place_arguments import add_place_commands
 from mr_slam_descriptors.cli.values import count, positive
 from mr_slam_descriptors.process import exit_with, load
@@ -25,7 +26,7 @@ def main() -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("mr-slam", description="Multi-robot visual-inertial SLAM.")
+    parser = Parser("mr-slam", description="Multi-robot visual-inertial SLAM.")
     parser.add_argument("--version", action="version", version=version("mr_slam_descriptors"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mr_slam_descriptors.cli.progress import progress_bar
+from mr_slam_descriptors.cli.replacing import replacing
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.place.export import export_onnx
 from mr_slam_descriptors.place.features import Features
@@ -34,7 +35,9 @@ def train(arguments: Namespace) -> int:
 def export(arguments: Namespace) -> int:
     if arguments.model.resolve() == arguments.out.resolve():
         raise InputError(f"{arguments.model}: is both read and written; give --out another name")
-    export_onnx(load_model(arguments.model), Stream[arguments.stream.upper()], arguments.out)
+    model = load_model(arguments.model)
+    with replacing(arguments.out) as partial:
+        export_onnx(model, Stream[arguments.stream.upper()], partial)
     print(f"The {arguments.stream} stream is in {arguments.out}")
     return 0
 

@@ -5,6 +5,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.recordings.recording import is_recording
+from mr_slam_descriptors.recordings.rig_files import holds_sensor_files
+from mr_slam_descriptors.settings import Settings
 
 
 def require_extra(extra: str, libraries: Sequence[str]) -> None:
@@ -17,3 +20,14 @@ def check_out(path: Path, may_exist: bool) -> None:
         raise InputError(f"{path}: cannot be written; name a file in a folder that exists")
     if path.exists() and not may_exist:
         raise InputError(f"{path}: exists; choose another name, or give --overwrite")
+
+
+def check_calibration_used(calibration: str, sources: Sequence[Path]) -> None:
+    """Refuse a --calibration unless one of `sources` is a recording that needs it."""
+    _, named = Settings(calibration=calibration).calibration_choice
+    recordings = filter(is_recording, sources)
+    if calibration and not any(named or not holds_sensor_files(path) for path in recordings):
+        raise InputError(
+            f"--calibration {calibration} would have no effect, as it serves only recordings "
+            "that hold no calibration"
+        )

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mr_slam_descriptors.cli.progress import progress_bar
-from mr_slam_descriptors.cli.settings import given_settings
+from mr_slam_descriptors.cli.settings import given_settings, settings_among_options
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.evaluation.output import OdometryFile, output_folder
-from mr_slam_descriptors.evaluation.results import open_store, write_results
+from mr_slam_descriptors.evaluation.results import write_results
+from mr_slam_descriptors.evaluation.saving import OfflineRun
 from mr_slam_descriptors.evaluation.table import print_summary, require_a_map
 from mr_slam_descriptors.offline import Replay, run_fleet, started
 from mr_slam_descriptors.process import INTERRUPTED, limit_library_threads, stop_requests
@@ -16,7 +17,6 @@ from mr_slam_descriptors.recordings.names import name_recordings
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.recordings.truth import read_truths
 from mr_slam_descriptors.robot.robot import Robot
-from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.simulation import fleet
 
@@ -24,8 +24,11 @@ from mr_slam_descriptors.simulation import fleet
 def run(arguments: Namespace) -> int:
     if not (arguments.recordings or arguments.map):
         raise InputError("give at least one RECORDING, or a saved map with --map")
+    if not arguments.recordings and (unused := settings_among_options(arguments)):
+        flags = ", ".join("--" + name.replace("_", "-") for name in unused)
+        raise InputError(f"{flags} would have no effect without a RECORDING")
     paths, folder = name_recordings(arguments.recordings), output_folder(arguments.out)
-    return _map(paths, given_settings(arguments), folder, arguments.overwrite, arguments.map)
+    return _map(paths, given_settings(arguments), folder, arguments, arguments.map)
 
 
 def demo(arguments: Namespace) -> int:
@@ -33,37 +36,43 @@ def demo(arguments: Namespace) -> int:
     limit_library_threads()
     with progress_bar("Rendering", fleet.FRAMES) as show:
         paths = fleet.write_fleet(folder, arguments.overwrite, arguments.seed, show)
-    return _map(paths, settings, folder, arguments.overwrite)
+    return _map(paths, settings, folder, arguments)
 
 
 def _map(
     paths: Mapping[str, Path],
     settings: Settings,
     folder: Path,
-    overwrite: bool,
+    arguments: Namespace,
     saved_map: Path | None = None,
 ) -> int:
     limit_library_threads()
     own = settings.by_robot(paths)
     recordings = {name: open_recording(path, own[name]) for name, path in paths.items()}
+    calibrated = {name: each.uses_given_calibration for name, each in recordings.items()}
+    settings.check_used(settings_among_options(arguments), calibrated)
     robots = [Robot(name, each.calibration.rig, own[name]) for name, each in recordings.items()]
     truths, frames = read_truths(paths), sum(each.frame_count for each in recordings.values())
     inputs = [each.odometry for each in own.values()]
-    with open_store(folder, paths, overwrite, saved_map, inputs=inputs) as store:
-        server = Server(store)
+    with (
+        OfflineRun(folder, paths, arguments.overwrite, saved_map, inputs) as output,
+        stop_requests() as stop,
+    ):
+        server = output.server
         replays = [
-            Replay(robot, recordings[robot.name], OdometryFile(folder, robot.name, overwrite))
+            Replay(robot, recordings[robot.name], OdometryFile(output.folder, robot.name))
             for robot in robots
         ]
-        with stop_requests() as stop:
-            with started(replays) as links, progress_bar("Mapping", frames) as show:
-                failure = run_fleet(links, server, stop, show)
-            if not stop.is_set():
-                server.adjust()
-            summary = write_results(folder, server, truths)
+        with started(replays) as links, progress_bar("Mapping", frames) as show:
+            failure = run_fleet(links, server, stop, show)
+        if not (interrupted := stop.is_set()):
+            server.adjust()
+        summary = write_results(output.folder, server, truths)
+        if summary.maps and not (failure or interrupted):
+            output.complete()
     if failure:
-        raise InputError(f"{failure}; the results so far are in {folder}")
-    print_summary(summary, folder)
+        raise InputError(f"{failure}; the results so far are in {output.folder}")
+    print_summary(summary, output.folder)
     if stop.is_set():
         return INTERRUPTED
     require_a_map(summary)

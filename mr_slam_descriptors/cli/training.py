@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from mr_slam_descriptors.cli.preconditions import check_calibration_used
 from mr_slam_descriptors.cli.progress import progress_bar
-from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.cli.replacing import replacing
+from mr_slam_descriptors.errors import InputError, blaming
 from mr_slam_descriptors.process import INTERRUPTED, stop_requests
 from mr_slam_descriptors.training.batches import PAIRS, Batches
 from mr_slam_descriptors.training.checkpoint import Checkpoint, Plan
@@ -25,7 +27,7 @@ _SAVE_PERIOD_S = 30.0
 def train(arguments: Namespace) -> int:
     batches = _read_data(arguments)
     learner = _begin(arguments, arguments.recipe, arguments.network, batches, teacher="")
-    return _learn(learner, batches, None, arguments.out)
+    return _learn(learner, batches, None, arguments)
 
 
 def distill(arguments: Namespace) -> int:
@@ -37,11 +39,13 @@ def distill(arguments: Namespace) -> int:
     learner = _begin(arguments, teacher.plan.recipe, "student", batches, weights)
     with progress_bar("Asking the teacher", len(batches.patches.patches)) as show:
         lessons = consult(teacher, batches.patches.patches, show)
-    return _learn(learner, batches, lessons, arguments.out)
+    return _learn(learner, batches, lessons, arguments)
 
 
 def export(arguments: Namespace) -> int:
-    export_onnx(_read_checkpoint(arguments.checkpoint, arguments.out).network, arguments.out)
+    network = _read_checkpoint(arguments.checkpoint, arguments.out).network
+    with replacing(arguments.out) as partial:
+        export_onnx(network, partial)
     print(f"The model is in {arguments.out}")
     return 0
 
@@ -54,6 +58,7 @@ def _read_checkpoint(path: Path, out: Path) -> Checkpoint:
 
 def _read_data(arguments: Namespace) -> Batches:
     sources = find_sources(arguments.data)
+    check_calibration_used(arguments.calibration, [path for _, path in sources])
     with progress_bar("Cutting patches", len(sources)) as show:
         kinds = read_sources(sources, arguments.seed, arguments.calibration, show)
     for name, kind in kinds.items():
@@ -69,12 +74,22 @@ def _begin(
     steps = arguments.steps or RECIPES[recipe].steps[role]
     data = _checksum([batches.patches.patches, batches.patches.views])
     plan = Plan(recipe, role, steps, arguments.seed, data, teacher)
-    if arguments.resume and arguments.out.exists():
-        return Checkpoint.resumed(arguments.out, plan)
+    if arguments.resume and (path := _working_file(arguments)).exists():
+        return Checkpoint.resumed(path, plan)
     return Checkpoint(plan)
 
 
-def _learn(learner: Checkpoint, batches: Batches, lessons: Tensor | None, out: Path) -> int:
+def _working_file(arguments: Namespace) -> Path:
+    """Return where training saves. A checkpoint that it overwrites stays until the last step."""
+    out = arguments.out
+    unfinished = out.with_name(f"{out.name}.unfinished")
+    return unfinished if unfinished.exists() or (out.exists() and not arguments.resume) else out
+
+
+def _learn(
+    learner: Checkpoint, batches: Batches, lessons: Tensor | None, arguments: Namespace
+) -> int:
+    out = _working_file(arguments)
     steps, losses, save_s = learner.plan.steps, [], time.monotonic() + _SAVE_PERIOD_S
     with stop_requests() as stop, progress_bar("Training", steps) as show:
         role, device = learner.plan.role, learner.device
@@ -89,7 +104,9 @@ def _learn(learner: Checkpoint, batches: Batches, lessons: Tensor | None, out: P
                 if stop.is_set():
                     print(f"Stopped. To go on from {out}, repeat the command with --resume")
                     return INTERRUPTED
-    print(f"The {role} is in {out}")
+    with blaming(arguments.out):
+        out.replace(arguments.out)
+    print(f"The {role} is in {arguments.out}")
     return 0
 
 

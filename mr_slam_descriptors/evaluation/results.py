@@ -1,18 +1,14 @@
 """Writes what the server holds into the output folder."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from mr_slam_descriptors.errors import blaming
 from mr_slam_descriptors.evaluation import exports
 from mr_slam_descriptors.evaluation.output import (
-    PARTIAL,
     REPORT,
-    STORE,
     SUMMARY,
-    claim_folder,
     map_stem,
     replace_results,
     tum_text,
@@ -22,27 +18,6 @@ from mr_slam_descriptors.evaluation.summary import Summary, summarise
 from mr_slam_descriptors.geometry import Trajectory
 from mr_slam_descriptors.server.maps import read_maps
 from mr_slam_descriptors.server.server import Server
-from mr_slam_descriptors.server.store import Store, check_map, copy_map
-
-
-def open_store(
-    folder: Path,
-    robots: Collection[str],
-    overwrite: bool,
-    saved_map: Path | None,
-    odometry: bool = True,
-    inputs: Collection[str] = (),
-) -> Store:
-    """The folder's own: new, or a copy of `saved_map`, or carried on if that is what it is."""
-    if saved_map:
-        check_map(saved_map)
-    claim_folder(folder, robots, overwrite, odometry, saved_map, inputs)
-    if saved_map and not (folder / STORE).exists():
-        with blaming(folder):
-            (folder / PARTIAL).unlink(missing_ok=True)
-            copy_map(saved_map, folder / PARTIAL)
-            (folder / PARTIAL).replace(folder / STORE)
-    return Store(folder / STORE)
 
 
 def write_results(

@@ -32,7 +32,7 @@ _EVERY_NODE = {
 _ROBOT = {"name": "the robot's; it must be unique in the fleet"}
 _ROBOT |= dict.fromkeys(_SENSORS, "its topic; by default the calibration's rostopic")
 _ROBOT |= SETTING_MEANINGS | {"output": "a folder for <name>.odometry.tum"} | _EVERY_NODE
-_ROBOT |= {"overwrite": "replace an earlier <name>.odometry.tum"}
+_ROBOT |= {"overwrite": "move earlier odometry files to a backup"}
 _SERVER = SERVER_MEANINGS | {"robots": "listen only to these, separated by commas"} | _EVERY_NODE
 
 ROBOT_ARGUMENTS = [Argument(name, "", meaning) for name, meaning in _ROBOT.items()]
@@ -43,6 +43,7 @@ def robot_plan(given: Mapping[str, str]) -> list[Process]:
     arguments = with_defaults(ROBOT_ARGUMENTS, given)
     if not (name := arguments.pop("name")):
         raise InputError("the robot needs a name: add name:=NAME")
+    _check_effect(arguments)
     chosen = {usual: arguments.pop(sensor) for sensor, usual in _SENSORS.items()}
     rules = [f"{usual}:={topic}" for usual, topic in chosen.items() if topic]
     namespace = f"{arguments.pop('namespace').strip('/')}/{check_name(name)}"
@@ -54,6 +55,17 @@ def server_plan(given: Mapping[str, str]) -> list[Process]:
     namespace, rviz = arguments.pop("namespace"), arguments.pop("rviz")
     arguments["robots"] = listed(arguments["robots"])
     return [_configured("server", namespace, arguments, []), *viewers(rviz, namespace)]
+
+
+def _check_effect(arguments: Mapping[str, str]) -> None:
+    """Refuse an argument of a robot that another one makes pointless."""
+    mono, overwrite = (parse_value(n, arguments[n] or False, bool) for n in ("mono", "overwrite"))
+    if arguments["cam1"] and mono:
+        raise InputError("cam1 would have no effect, as mono:=true uses only the first camera")
+    if arguments["imu"] and arguments["odometry"]:
+        raise InputError("imu would have no effect, as a robot with its own odometry uses no IMU")
+    if overwrite and not (arguments["output"] or arguments["params_file"]):
+        raise InputError("overwrite would have no effect, as without output no file is written")
 
 
 def _configured(kind: str, namespace: str, arguments: dict[str, Any], rules: list[str]) -> Process:

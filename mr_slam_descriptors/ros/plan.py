@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.evaluation.output import claim_folder, output_folder
+from mr_slam_descriptors.evaluation.output import back_up, files_to_replace, output_folder
 from mr_slam_descriptors.recordings.documents import read_options
 from mr_slam_descriptors.recordings.names import name_recordings
-from mr_slam_descriptors.recordings.recording import is_bag, open_recording
+from mr_slam_descriptors.recordings.recording import Recording, is_bag, open_recording
 
 # This import also compiles the kernels, once for all the robots.
 from mr_slam_descriptors.robot.robot import load_models
@@ -56,15 +56,22 @@ def plan(given: Mapping[str, str]) -> list[Process]:
     if saved_map := Path(arguments["map"]).expanduser() if arguments["map"] else None:
         check_map(saved_map)
     paths = name_recordings(listed(arguments["recordings"])) or _simulate(folder, overwrite)
-    results, processes = {"output": str(folder), "overwrite": overwrite}, []
+    results, processes, calibrated = {"output": str(folder)}, [], {}
     shares = settings.by_robot(paths)
     for name, own in shares.items():
-        played, heard = _settings_for(paths[name], own)
+        played = _with_euroc_calibration(paths[name], own)
+        load_models(played)
+        recording = open_recording(paths[name], played)
+        calibrated[name] = recording.uses_given_calibration
+        heard = _as_heard(played, recording)
         playing = {"recording": str(paths[name]), "rate": rate}
         processes.append(node("robot", name, asdict(heard) | results | {"use_rostopics": False}))
         processes.append(node("player", name, asdict(played) | playing))
+    chosen = [each.name for each in launch_arguments() if arguments[each.name] != each.default]
+    settings.check_used(chosen, calibrated)
+    # The nodes are not told to overwrite, so that one which is started again carries on.
     inputs = [each.odometry for each in shares.values()]
-    claim_folder(folder, paths, overwrite, saved_map=saved_map, inputs=inputs)
+    back_up(folder, files_to_replace(folder, paths, overwrite, saved_map=saved_map, inputs=inputs))
     truths = [f"{name}={path}" for name, path in paths.items()]
     fleet = {"robots": list(paths), "exit_when_done": True, "score_against": truths}
     return [node("server", "", fleet | results | {"map": arguments["map"]}), *processes, *viewer]
@@ -83,13 +90,16 @@ def _simulate(folder: Path, overwrite: bool) -> dict[str, Path]:
     return fleet.write_fleet(folder, overwrite, seed=0, on_frames=lambda _: None)
 
 
-def _settings_for(path: Path, settings: Settings) -> tuple[Settings, Settings]:
-    """Those of the player, and those with which a robot node sees the rig that it plays."""
+def _with_euroc_calibration(path: Path, settings: Settings) -> Settings:
     if is_bag(path) and not settings.calibration:
-        settings = replace(settings, calibration=str(EUROC_CALIBRATION))
-    load_models(settings)
-    calibration = open_recording(path, settings).calibration
-    return settings, replace(
+        return replace(settings, calibration=str(EUROC_CALIBRATION))
+    return settings
+
+
+def _as_heard(settings: Settings, recording: Recording) -> Settings:
+    """Return the settings with which a robot node sees the rig that its player plays."""
+    calibration = recording.calibration
+    return replace(
         settings,
         calibration=str(calibration.path),
         mono=len(calibration.rig.cameras) == 1,

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from typing import Any
 
 from mr_slam_descriptors.errors import InputError
@@ -14,7 +15,7 @@ from mr_slam_descriptors.share import RVIZ_CONFIG
 SETTING_MEANINGS = {setting.name: setting.metadata["meaning"] for setting in fields(Settings)}
 SERVER_MEANINGS = {
     "output": "the folder for the results",
-    "overwrite": "replace earlier results in that folder",
+    "overwrite": "start anew, and move earlier results in that folder to a backup",
     "map": "a saved map.db, to a copy of which the robots are added",
     "rviz": "show the live map in RViz",
 }
@@ -35,8 +36,11 @@ class Process:
 
 
 def with_defaults(arguments: Sequence[Argument], given: Mapping[str, str]) -> dict[str, str]:
+    """Refuse a misspelt argument. Other unknown ones may belong to a file that includes ours."""
     defaults = {argument.name: argument.default for argument in arguments}
     for name in sorted(given.keys() - defaults.keys()):
+        if meant := get_close_matches(name.lower(), defaults, n=1, cutoff=0.8):
+            raise InputError(f"{name} is not an argument of this launch file; is it {meant[0]}?")
         print(f"{name} is not an argument of this launch file; there are {', '.join(defaults)}")
     return {name: given.get(name, default) for name, default in defaults.items()}
 

@@ -3,15 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from std_srvs.srv import Trigger
 
 from mr_slam_descriptors.background import Background
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.evaluation.output import STORE
-from mr_slam_descriptors.evaluation.results import open_store, write_results
+from mr_slam_descriptors.evaluation.results import write_results
+from mr_slam_descriptors.evaluation.saving import live_server
 from mr_slam_descriptors.evaluation.table import print_summary, require_a_map
 from mr_slam_descriptors.geometry import Trajectory
 from mr_slam_descriptors.protocol.records import check_name
@@ -23,6 +22,7 @@ from mr_slam_descriptors.ros.host import Host
 from mr_slam_descriptors.ros.live_view import LiveView
 from mr_slam_descriptors.ros.status import Status
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.server.store import Store
 
 _GRACE_S = 2.0  # after Ctrl-C, for the last keyframes of robots that it stopped too
 _LINGER_S = 2.5
@@ -35,13 +35,14 @@ def run(host: Host) -> None:
     truths = read_truths(name_recordings(host.names("score_against")))
     folder = Path(host.parameter("output", "") or "results/fleet").expanduser()
     given, overwrite = host.parameter("map", ""), host.parameter("overwrite", False)
-    own = folder / STORE if (folder / STORE).exists() and not overwrite else None
-    saved_map = own or (Path(given).expanduser() if given else None)
-    if own and given:
-        _log.warning("carrying on with %s, as after a restart; %s is not read", own, given)
-    with open_store(folder, listed, overwrite, saved_map, odometry=False) as store:
-        _log.info("%s %s", "loading" if saved_map else "starting", (folder / STORE).absolute())
-        ServerNode(host, Server(store), listed, folder, truths).run()
+    saved_map = Path(given).expanduser() if given else None
+    with live_server(folder, listed, overwrite, saved_map) as (server, store):
+        robots = [*listed, *server.members]
+        if listed and (strangers := [name for name in truths if name not in robots]):
+            raise InputError(
+                f"score_against names {strangers[0]}, but the robots are {', '.join(robots)}"
+            )
+        ServerNode(host, server, store, listed, folder, truths).run()
 
 
 class ServerNode:
@@ -49,11 +50,12 @@ class ServerNode:
         self,
         host: Host,
         server: Server,
+        store: Store,
         listed: list[str],
         folder: Path,
         truths: Mapping[str, Trajectory],
     ) -> None:
-        self._host, self._server = host, server
+        self._host, self._server, self._store = host, server, store
         self._folder, self._truths = folder, truths
         self._exit_when_done = host.parameter("exit_when_done", False)
         self._links, self._status = FleetLinks(host, server, listed), Status(host)
@@ -63,10 +65,7 @@ class ServerNode:
         self._serving = True
 
     def run(self) -> None:
-        try:
-            self._serve()
-        except BrokenProcessPool as error:
-            raise InputError(f"a worker was killed, perhaps for memory; {self._save()}") from error
+        self._serve()
         self._serving, deadline_s = False, time.monotonic() + _GRACE_S
         while not self._all_finished() and time.monotonic() < deadline_s:
             self._links.exchange()
@@ -85,6 +84,7 @@ class ServerNode:
                 self._links.exchange()
                 if host.every(0.5, "discover"):
                     self._links.discover()
+                    self._store.keep_on_disk()
                 self._background.poll()
                 self._view.poll()
                 if self._status.due:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count, repeat
 from pathlib import Path
 
-from mr_slam_descriptors.evaluation.output import claim_folder
+from mr_slam_descriptors.evaluation.output import files_to_replace
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.recorder import record
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
@@ -21,8 +21,7 @@ def write_fleet(
     output: Path, overwrite: bool, seed: int, on_frames: Callable[[int], None]
 ) -> dict[str, Path]:
     """Write a recording for each robot below `output`, and return their folders."""
-    if not overwrite:  # refuse before the work; with it, remove nothing until the run starts
-        claim_folder(output, ROBOTS, overwrite)
+    files_to_replace(output, ROBOTS, overwrite)  # to refuse before the work
     world, done = World.generate(seed), count(1)
     flights = (
         Flight(3 * seed, start_rad=0.0, take_off_s=1.0),

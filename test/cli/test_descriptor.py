@@ -54,3 +54,17 @@ def test_ctrl_c_saves_a_checkpoint_that_the_same_command_goes_on_from(photos):
 
     (start, stop), (restart, _) = interrupted_at(), interrupted_at()
     assert 0 == start < stop == restart
+
+
+def test_a_checkpoint_is_overwritten_only_by_a_finished_one(photos, tmp_path):
+    (out := tmp_path / "s.pt").write_text("earlier")
+    line = f"train {photos} --network student --out s.pt --steps 20"
+    command = [*MR_SLAM, "descriptor", *line.split(), "--overwrite"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+        next(line for line in run.stdout if line.startswith("Training"))
+        run.send_signal(signal.SIGINT)
+        assert run.wait() == 130
+    assert out.read_bytes() == b"earlier"
+    assert "from step 0" not in descriptor(f"{line} --resume")
+    assert [path.name for path in tmp_path.glob("s.pt*")] == ["s.pt"]
+    assert out.read_bytes() != b"earlier"

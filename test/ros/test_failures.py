@@ -1,12 +1,18 @@
 """The real nodes, while links, processes and the disk fail."""
 
+import os
 import resource
+import shutil
+import signal
 import time
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from std_msgs.msg import UInt8MultiArray
+from std_srvs.srv import Trigger
 
 from mr_slam_descriptors.faults import Faults
 from mr_slam_descriptors.protocol.codec import decode
@@ -14,11 +20,14 @@ from mr_slam_descriptors.robot.outbox import Outbox
 from mr_slam_descriptors.ros.machines import robot_plan, server_plan
 from mr_slam_descriptors.ros.plan import plan
 from mr_slam_descriptors.ros.transport import bytes_message
+from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.server.store import Store
 
 from links import BadLink
-from programs import CLIPS, score, summary
-from scenes import flight_keyframes, landmarks, uplink
+from programs import CLIPS, ROOT, score, summary
+from scenes import flight_keyframes, landmarks, send, uplink
+
+SAVED = ROOT / "test/server/map_version_1.db"
 
 
 class Sender:
@@ -81,8 +90,79 @@ def test_a_disk_that_takes_no_more_ends_the_server_clearly(tmp_path, processes, 
     assert 120 > len(saved_stamps(tmp_path)) >= sender.step() > 10
 
 
+def test_respawns_that_overwrite_lose_no_map(tmp_path, processes, observer):
+    shutil.copy(SAVED, tmp_path / "map.db")
+    server = server_plan({"output": str(tmp_path), "overwrite": "true"})
+    sender = Sender(observer, flight_keyframes(landmarks(0), 1, count=5)[0])
+    processes.start(server)
+    processes.until(lambda: sender.step() == 5, pause_s=0.005)
+    processes.kill("server")
+    processes.start(server)
+    processes.until_logged("server", "listening")
+    assert (tmp_path / "replaced.1" / "map.db").read_bytes() == SAVED.read_bytes()
+    assert len(saved_stamps(tmp_path / "replaced.2")) == 5
+
+
+def test_a_blank_map_and_a_deleted_folder_cost_nothing(tmp_path, processes, observer):
+    (out := tmp_path / "out").mkdir()
+    (out / "map.db").touch()
+    sender = Sender(observer, flight_keyframes(landmarks(0), 1, count=20)[0])
+    processes.start(server_plan({"output": str(out)}))
+    processes.until_logged("server", "listening")
+    processes.until(sender.step, pause_s=0.005)
+    time.sleep(0.2)  # for the save that is under way
+    shutil.rmtree(out)
+    processes.until(lambda: sender.step() == 20, pause_s=0.005)
+    processes.kill("server")
+    assert len(saved_stamps(out)) == 20
+
+
+def test_a_given_map_is_carried_on_but_never_dropped_for_another(tmp_path, processes, observer):
+    out, other = tmp_path / "out", tmp_path / "other.db"
+    with Store(other) as store:
+        send(Server(store), "cyd", flight_keyframes(landmarks(1), 3, count=3)[0])
+    sender = Sender(observer, flight_keyframes(landmarks(0), 1, count=5)[0])
+    for _ in range(2):
+        processes.start(server_plan({"output": str(out), "map": str(other)}))
+        processes.until_logged("server", "listening")
+        processes.until(lambda: sender.step() == 5, pause_s=0.005)
+        processes.kill("server")
+    processes.start(server_plan({"output": str(out), "map": str(SAVED)}))
+    processes.until(lambda: any(w in processes.log("server") for w in ("error", "listening")))
+    assert f"did not grow from {SAVED}" in processes.log("server")
+    assert len(saved_stamps(out)) == 8
+
+
+def test_the_server_outlives_its_optimiser(tmp_path, processes, observer):
+    processes.start(server_plan({"output": str(tmp_path), "map": str(SAVED)}))
+    processes.until_logged("server", "waiting for")
+    server = processes.running["server"]
+
+    def kill_an_optimiser():
+        assert server.poll() is None, processes.log("server")
+        observer.call(Trigger, "/mr_slam/adjust")
+        for child in descendants(server.pid):
+            with suppress(ProcessLookupError):
+                os.kill(child, signal.SIGKILL)
+        return "optimiser died" in processes.log("server")
+
+    processes.until(kill_an_optimiser, pause_s=0.5)
+    processes.interrupt()
+    processes.finish()
+    assert summary(tmp_path)["maps"] == [["ada", "bob"]]
+
+
+def descendants(pid):
+    found = []
+    with suppress(OSError):  # it may end meanwhile
+        for file in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in map(int, file.read_text().split()):
+                found += [*descendants(child), child]
+    return found
+
+
 def test_a_killed_robot_rejoins_the_map_and_a_namesake_is_refused(fleet, tmp_path, processes):
-    given = {"recordings": str(fleet / "bob"), "output": str(tmp_path), "overwrite": "true"}
+    given = {"recordings": str(fleet / "bob"), "output": str(tmp_path)}
     server, robot, player = plan(given)
     processes.start([server, robot, player])
     odometry = tmp_path / "bob.odometry.tum"
@@ -97,6 +177,8 @@ def test_a_killed_robot_rejoins_the_map_and_a_namesake_is_refused(fleet, tmp_pat
     processes.finish()
     totals = summary(tmp_path)
     assert totals["maps"] == [["bob"]]
+    assert odometry.read_text().count("\n") > 100
+    assert (tmp_path / "bob.odometry.2.tum").exists()
     assert totals["robots"]["bob"]["sessions"] >= 2
     assert processes.log("server").count("another live robot has this name") == 1
 

@@ -72,7 +72,7 @@ def test_an_early_message_is_not_acknowledged_until_it_is_saved(tmp_path):
 
 def test_a_full_disk_is_named_and_nothing_unsaved_is_acknowledged(tmp_path):
     with Store(tmp_path / "map.db") as store:
-        store._db.execute("PRAGMA max_page_count = 5")  # SQLite then fails as on a full disk
+        store._file.db.execute("PRAGMA max_page_count = 5")  # SQLite then fails as on a full disk
         server, replies = Server(store), []
         for _ in range(2):  # a repeat must not be answered from memory
             with pytest.raises(InputError, match=r"map\.db: cannot save .* disk is full"):
@@ -128,3 +128,41 @@ def test_a_session_without_loops_keeps_its_place_over_a_restart(saved):
             placements.append(decode(send(Server(store), "bob", strange, session=1)[0]).T_map_odom)
     np.testing.assert_allclose(*placements, atol=1e-6)
     assert not np.allclose(placements[0], np.eye(4), atol=0.1)
+
+
+def keyframes_in(path):
+    with Store(path) as store:
+        return sum(len(session.places) for session in Server(store).sessions)
+
+
+@pytest.mark.parametrize("more", [0, 10])
+@pytest.mark.parametrize(
+    "mishap",
+    [
+        lambda path: shutil.rmtree(path.parent),
+        lambda path: path.parent.rename(path.parent.with_name("moved")),
+        lambda path: path.unlink(),
+        lambda path: path.write_bytes(b""),
+    ],
+    ids=["folder deleted", "folder moved", "file deleted", "file emptied"],
+)
+def test_a_map_that_disappears_is_written_again(tmp_path, mishap, more):
+    (path := tmp_path / "out" / "map.db").parent.mkdir()
+    with Store(path) as store:
+        send(server := Server(store), "ada", ADA[:10])
+        mishap(path)
+        send(server, "bob", BOB[:more])
+    assert keyframes_in(path) == 10 + more
+
+
+@pytest.mark.parametrize("replace", [shutil.move, shutil.copyfile])
+def test_a_map_that_is_replaced_is_rescued_and_the_other_is_left(saved, tmp_path, replace):
+    path, other = tmp_path / "live.db", saved[0].read_bytes()
+    with Store(path) as store:
+        send(server := Server(store), "cyd", CYD[:10])
+        replace(saved[0], path)
+        for _ in range(2):
+            with pytest.raises(InputError, match=r"was replaced .*live\.rescued\.1\.db"):
+                send(server, "ada", ADA)
+    assert path.read_bytes() == other
+    assert keyframes_in(tmp_path / "live.rescued.1.db") == 10
