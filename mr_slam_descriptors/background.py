@@ -1,19 +1,15 @@
-"""Does a live server's slow work in other processes, so that receiving never waits for it.
-
-Threads would not do, as gtsam holds the interpreter's lock while it solves.
-"""
+"""Does a live server's slow work in other processes, so that receiving never waits for it."""
 
 import logging
-import multiprocessing
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from mr_slam_descriptors.process import become_worker, with_workers
-from mr_slam_descriptors.server.adjustment import adjust
-from mr_slam_descriptors.server.atlas import build_atlas
+import numpy as np
+
+from mr_slam_descriptors.server.adjustment import Bundle, adjust
+from mr_slam_descriptors.server.atlas import Atlas, build_atlas
+from mr_slam_descriptors.server.jobs import Job
 from mr_slam_descriptors.server.server import Server
 
 _ATLAS_PERIOD_S = 1.0
@@ -26,54 +22,44 @@ class Background:
 
     def __init__(self, server: Server) -> None:
         self._server, self._next_atlas_s = server, 0.0
-        spawn = multiprocessing.get_context("spawn")  # a fork would inherit the threads of DDS
-        self._mapper, self._adjuster = (
-            ProcessPoolExecutor(1, spawn, become_worker) for _ in range(2)
-        )
-        self._atlas: Future[Any] | None = None
-        self._adjustments: list[Future[Any]] = []
+        self._atlas: Job[Atlas] | None = None
+        self._adjustment: Job[dict[int, np.ndarray]] | None = None
+        self._bundles: list[Bundle] = []  # that wait for their adjustment
 
     @contextmanager
     def running(self) -> Iterator["Background"]:
         """At the end adjustments are abandoned: the one that ends a run covers them all."""
-        with with_workers(), self._mapper, self._adjuster:
-            try:
-                yield self
-                if self._atlas:
-                    self._server.adopt(self._result(self._atlas, "pose_graph"))
-                self._mapper.shutdown()
-            finally:
-                for worker in multiprocessing.active_children():
-                    worker.kill()
+        try:
+            yield self
+            if self._atlas:
+                self._server.finish_atlas(self._atlas)
+        finally:
+            for job in filter(None, (self._atlas, self._adjustment)):
+                job.cancel()
 
     def poll(self) -> None:
-        if self._atlas and self._atlas.done():
-            self._server.adopt(self._result(self._atlas, "pose_graph"))
+        if self._atlas and self._atlas.done:
+            self._server.finish_atlas(self._atlas)
             self._atlas = None
         # An atlas under way knows nothing of the adjustment, and would replace its poses.
-        while self._adjustments and self._adjustments[0].done() and not self._atlas:
-            self._server.adopt_adjustment(self._result(self._adjustments.pop(0), "adjustment"))
-            if not self._adjustments:
+        if self._adjustment and self._adjustment.done and not self._atlas:
+            self._server.finish_adjustment(self._adjustment)
+            self._start_next_adjustment()
+            if not self._adjustment:
                 _log.info("the bundle adjustment is done")
         if not self._atlas and time.monotonic() > self._next_atlas_s:
             self._next_atlas_s = time.monotonic() + _ATLAS_PERIOD_S
             if snapshot := self._server.snapshot():
-                self._atlas = self._mapper.submit(_timed, build_atlas, snapshot)
+                self._atlas = Job(build_atlas, snapshot)
 
     def request_adjustment(self) -> str:
         """Returns what became of the request."""
-        if self._adjustments:
+        if self._adjustment:
             return "a bundle adjustment is already under way"
-        bundles = self._server.bundles()
-        self._adjustments = [self._adjuster.submit(_timed, adjust, each) for each in bundles]
-        return f"adjusting {len(bundles)} map(s)"
+        self._bundles = self._server.bundles()
+        count = len(self._bundles)
+        self._start_next_adjustment()
+        return f"adjusting {count} map(s)"
 
-    def _result(self, work: Future[Any], stage: str) -> Any:
-        result, cpu_s = work.result()
-        self._server.stages.cpu_s[stage] += cpu_s
-        return result
-
-
-def _timed(function: Callable[[Any], Any], argument: Any) -> tuple[Any, float]:
-    start_s = time.process_time()
-    return function(argument), time.process_time() - start_s
+    def _start_next_adjustment(self) -> None:
+        self._adjustment = Job(adjust, self._bundles.pop(0)) if self._bundles else None

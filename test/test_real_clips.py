@@ -2,8 +2,10 @@
 
 import shutil
 
+import cv2
 import numpy as np
 import pytest
+import yaml
 
 from mr_slam_descriptors.evaluation.results import write_results
 from mr_slam_descriptors.protocol.codec import decode
@@ -20,6 +22,7 @@ from programs import (
     odometry_errors_m,
     score,
     shared,
+    shared_tool,
     summary,
 )
 from runs import deliver
@@ -28,6 +31,24 @@ from runs import deliver
 def test_three_real_robots_build_one_map(clips, clip_results):
     assert_clips_make_one_good_map(clip_results, clips)
     assert np.mean(odometry_errors_m(clip_results, [clips / name for name in CLIPS])) <= 0.095
+
+
+def test_parked_blind_and_miscalibrated_robots_cost_the_others_nothing(clips, brief, tmp_path):
+    shared_tool("mishaps.py", "parked", clips / "MH_01_stereo", tmp_path / "parked")
+    blind, millimetres = (shutil.copytree(brief, tmp_path / name) for name in ("blind", "mm"))
+    for image in blind.glob("mav0/cam?/data/*"):
+        cv2.imwrite(str(image), 0 * cv2.imread(str(image), cv2.IMREAD_GRAYSCALE))
+    calibration = yaml.safe_load((millimetres / "mav0/cam0/sensor.yaml").read_text())
+    calibration["intrinsics"][:2] = 2.8, 2.8
+    (millimetres / "mav0/cam0/sensor.yaml").write_text(yaml.safe_dump(calibration))
+    odometry = write_drifting_odometry(read_truths({"b": brief})["b"], tmp_path / "own.tum", 0)
+    recordings = [*(clips / name for name in CLIPS), tmp_path / "parked", blind, millimetres]
+    own = f"blind={odometry},mm={odometry}"
+    done = mr_slam("run", *recordings, "--mono", "--odometry", own, "--out", tmp_path / "out")
+    assert "died" not in done.stderr
+    assert summary(tmp_path / "out")["maps"] == [list(CLIPS), ["blind"], ["mm"], ["parked"]]
+    assert summary(tmp_path / "out")["joint_ate_m"][0] < 0.045
+    mr_slam("run", "--map", tmp_path / "out/map.db", "--out", tmp_path / "again")
 
 
 @pytest.mark.parametrize(

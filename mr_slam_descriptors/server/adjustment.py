@@ -52,13 +52,19 @@ def adjust(bundle: Bundle) -> dict[int, np.ndarray]:
     sessions, starts = np.repeat(list(bundle.places), counts), np.cumsum([0, *counts])
     guess = np.concatenate([bundle.T_map_imu[session] for session in bundle.places])
 
+    matches = np.vstack([bundle.matches, *revisit_matches(places, sessions, guess)])
+    sightings = thin(fuse(places, sessions, guess, matches))
+    if not len(sightings):
+        return bundle.T_map_imu  # the images add nothing to the odometry
+
     graph, values = anchored(guess)
+    seeing = set(sessions[sightings.keyframes].tolist())
     for (session, own), first in zip(bundle.places.items(), starts.tolist(), strict=False):
         add_imu(graph, values, own, first, bundle.T_map_imu[session])
         add_edges(graph, _odometry_edges(own, first))
-        _add_camera(graph, values, session, own[0].T_imu_cam)
-    matches = np.vstack([bundle.matches, *revisit_matches(places, sessions, guess)])
-    sightings = thin(fuse(places, sessions, guess, matches))
+        # METIS corrupts the heap on variables that have only a prior, so none may be added.
+        if session in seeing:
+            _add_camera(graph, values, session, own[0].T_imu_cam)
     _add_sightings(graph, values, sightings, sessions)
     _add_ranges(graph, sightings, places, guess)
 

@@ -1,6 +1,6 @@
 """The server's maps as users read them: trajectories, landmarks, loops and the pose graph."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ class Map:
     """As it was when it was read. All is in one frame, which has z up."""
 
     def __init__(
-        self, server: Server, sessions: list[Session], loops: np.ndarray, names: dict[str, str]
+        self, server: Server, sessions: list[Session], loops: np.ndarray, names: dict[int, str]
     ) -> None:
         self._bundle = bundle = server.bundle(sessions, loops)
         self._loops = server.closer.loops.subset(loops)
@@ -27,7 +27,7 @@ class Map:
         self.poses = np.concatenate(list(bundle.T_map_imu.values()))  # of every keyframe
         own = defaultdict(list)
         for session in sessions:
-            own[names[session.robot]].append(server.trajectory(session))
+            own[names[session.index]].append(server.trajectory(session))
         self.trajectories = {name: _joined(own[name]) for name in sorted(own)}
 
     @cached_property
@@ -59,15 +59,37 @@ class Map:
 
 
 def read_maps(server: Server) -> list[Map]:
-    """In order of name. A robot that is in several is `<robot>.2` in its second, and so on."""
-    groups, numbers, names = server.groups(), Counter[str](), defaultdict[int, dict](dict)
-    for session in server.sessions:
-        if session.places and session.robot not in (own := names[server.map_id(session)]):
-            robot = session.robot
-            numbers[robot] += 1
-            own[robot] = robot if numbers[robot] == 1 else f"{robot}.{numbers[robot]}"
-    maps = [Map(server, *group, names[server.map_id(group[0][0])]) for group in groups]
+    """Return the server's maps, in the order of their trajectories' names."""
+    names = _trajectory_names(server)
+    maps = [Map(server, sessions, loops, names) for sessions, loops in server.groups()]
     return sorted(maps, key=lambda each: min(each.trajectories))
+
+
+def _trajectory_names(server: Server) -> dict[int, str]:
+    """Name each session's trajectory `<robot>`, `<robot>.2` and so on.
+
+    A robot's sessions share a trajectory if they are in one map and their stamps do not overlap.
+    """
+    names, trajectories = {}, defaultdict[str, list[list[Session]]](list)
+    for session in (each for each in server.sessions if each.places):
+        own = trajectories[session.robot]
+        fitting = (
+            number
+            for number, others in enumerate(own)
+            if server.map_id(others[0]) == server.map_id(session)
+            and not any(_overlap(session, other) for other in others)
+        )
+        if (number := next(fitting, len(own))) == len(own):
+            own.append([])
+        own[number].append(session)
+        names[session.index] = f"{session.robot}.{number + 1}" if number else session.robot
+    return names
+
+
+def _overlap(a: Session, b: Session) -> bool:
+    return max(a.places[0].stamp_ns, b.places[0].stamp_ns) <= min(
+        a.places[-1].stamp_ns, b.places[-1].stamp_ns
+    )
 
 
 def _joined(pieces: list[Trajectory]) -> Trajectory:

@@ -16,6 +16,7 @@ from mr_slam_descriptors.server.adjustment import MAX_MOVING_KEYFRAMES, Bundle, 
 from mr_slam_descriptors.server.atlas import Atlas, Snapshot, build_atlas
 from mr_slam_descriptors.server.closer import LoopCloser
 from mr_slam_descriptors.server.gate import Gate, unpack
+from mr_slam_descriptors.server.jobs import Job
 from mr_slam_descriptors.server.member import Member
 from mr_slam_descriptors.server.session import Session
 from mr_slam_descriptors.server.store import Store
@@ -63,10 +64,14 @@ class Server:
         return Snapshot([session.route() for session in self.sessions], self.closer.loops)
 
     def optimise(self) -> None:
-        """Bring the atlas up to date, on this thread."""
+        """Bring the atlas up to date, and wait for that."""
         if snapshot := self.snapshot():
-            with self.stages("pose_graph"):
-                self.adopt(build_atlas(snapshot))
+            self.finish_atlas(Job(build_atlas, snapshot))
+
+    def finish_atlas(self, job: Job[Atlas]) -> None:
+        if atlas := job.result():
+            self.adopt(atlas)
+        self.stages.cpu_s["pose_graph"] += job.cpu_s
 
     def adopt(self, atlas: Atlas) -> None:
         before, self.atlas = [self.map_id(session) for session in self.sessions], atlas
@@ -102,10 +107,14 @@ class Server:
         return Bundle(places, poses, np.vstack(matches))
 
     def adjust(self) -> None:
-        """Bundle-adjust every map, on this thread."""
-        with self.stages("adjustment"):
-            for bundle in self.bundles():
-                self.adopt_adjustment(adjust(bundle))
+        """Bundle-adjust every map, and wait for that."""
+        for bundle in self.bundles():
+            self.finish_adjustment(Job(adjust, bundle))
+
+    def finish_adjustment(self, job: Job[dict[int, np.ndarray]]) -> None:
+        if T_map_imu := job.result():
+            self.adopt_adjustment(T_map_imu)
+        self.stages.cpu_s["adjustment"] += job.cpu_s
 
     def adopt_adjustment(self, T_map_imu: dict[int, np.ndarray]) -> None:
         """Later atlases build on its shapes. This one takes its poses, if the map is as it was."""
