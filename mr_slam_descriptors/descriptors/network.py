@@ -18,6 +18,8 @@ _LOAD_FAILURES = (
 
 class Network:
     def __init__(self, path: Path) -> None:
+        # The package's switch comes too late for a program that imported ONNX Runtime before it.
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # a keyframe's batch is too small to share out
         with blaming(path, *_LOAD_FAILURES):
