@@ -11,6 +11,9 @@ ODOMETRY = "odometry"
 POSE = "pose"
 PATH = "path"
 
+# Below a sensor's topic. The underscore hides it from `ros2 topic list`.
+CLAIM = "_mr_slam_claim"
+
 # In the server's:
 SAVE, ADJUST = "mr_slam/save", "mr_slam/adjust"
 PATHS, LANDMARKS, LOOPS = "mr_slam/paths", "mr_slam/landmarks", "mr_slam/loops"
