@@ -46,7 +46,8 @@ class BagWriter:
         self.bag.write(self._connections[topic], stamp_ns + delay_ns, data)
 
     def image(self, topic, stamp_ns, image):
-        kind, values = messages.IMAGE, (*image.shape, "mono8", 0, image.shape[1], image.ravel())
+        encoding, data = f"mono{8 * image.itemsize}", image.ravel().view(np.uint8)
+        kind, values = messages.IMAGE, (*image.shape, encoding, 0, image[0].nbytes, data)
         if topic.endswith("/compressed"):
             kind, values = (
                 messages.COMPRESSED_IMAGE,
@@ -68,11 +69,12 @@ class BagWriter:
         twist = self.make("geometry_msgs/TwistWithCovariance", twist, zero)
         self.write(topic, messages.ODOMETRY, sample.stamp_ns, "base_link", pose, twist)
 
-    def camera_info(self, topic, stamp_ns, camera):
+    def camera_info(self, topic, stamp_ns, camera, binning=(0, 0), roi=(0, 0, 0, 0)):
+        """`roi` is x_offset, y_offset, height and width."""
         fx, fy, cx, cy = camera.intrinsics
         K, D = np.array([fx, 0, cx, 0, fy, cy, 0, 0, 1]), np.append(camera.distortion, 0)
-        whole = self.make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-        values = *camera.size[::-1], "plumb_bob", D, K, np.eye(3).ravel(), np.zeros(12), 0, 0, whole
+        window = *binning, self.make("sensor_msgs/RegionOfInterest", *roi, False)
+        values = *camera.size[::-1], "plumb_bob", D, K, np.eye(3).ravel(), np.zeros(12), *window
         self.write(topic, messages.CAMERA_INFO, stamp_ns, *values)
 
 

@@ -9,8 +9,9 @@ from scipy.spatial.transform import Rotation
 from mr_slam_descriptors.camera import Camera
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.geometry import inverse, pose
-from mr_slam_descriptors.recordings.documents import Section
+from mr_slam_descriptors.recordings.documents import Section, agree
 from mr_slam_descriptors.recordings.rig_files import RigFiles
+from mr_slam_descriptors.recordings.ros_camera import CROPPED
 from mr_slam_descriptors.sensors import ImuNoise, Rig
 
 _RADIAL_TANGENTIAL = ("radial-tangential", "radtan", "plumb_bob", "rational_polynomial", "none")
@@ -24,6 +25,7 @@ class Calibration:
     path: Path
     rig: Rig
     sources: tuple[str, ...]  # per camera: where its calibration is written
+    bit_depths: tuple[int | None, ...] = (None, None)  # per camera, where it is stated
 
     def check_size(self, camera: int, size: tuple[int, int], source: Path | str) -> None:
         if size != (expected := self.rig.cameras[camera].size):
@@ -58,10 +60,21 @@ def calibrate(files: RigFiles, with_imu: bool) -> Calibration:
     rig = Rig(cameras)
     if with_imu:
         shifted = "timeshift_cam_imu" in views[0]
+        if not shifted and "timeshift_cam_imu" in views[-1]:
+            raise views[-1].error("'timeshift_cam_imu' is not read here; put it under cam0")
         shift_s = views[0].numbers("timeshift_cam_imu", 1)[0] if shifted else 0
         T_base_imu = _pose(imu, "T_base_imu") if "T_base_imu" in imu else np.eye(4)
         rig = Rig(cameras, _imu_noise(imu), round(shift_s * 1e9), T_base_imu)
-    return Calibration(files.path, rig, tuple(view.source for view in views))
+    sources = tuple(view.source for view in views)
+    return Calibration(files.path, rig, sources, tuple(map(_bit_depth, views)))
+
+
+def _bit_depth(view: Section) -> int | None:
+    if "bit_depth" not in view:
+        return None
+    if (bits := view.numbers("bit_depth", 1)[0]) not in range(8, 17):
+        raise view.error(f"'bit_depth' is {bits:g}, but must be a whole number from 8 to 16")
+    return int(bits)
 
 
 def _camera(view: Section, T_imu_cam: np.ndarray) -> Camera:
@@ -74,12 +87,17 @@ def _camera(view: Section, T_imu_cam: np.ndarray) -> Camera:
     size, intrinsics = view.numbers("resolution", 2), view.numbers("intrinsics", 4)
     if size.min() < _SIDES_PX[0] or size.max() > _SIDES_PX[1]:
         raise view.error(f"each side of the resolution must be {_SIDES_PX[0]} to {_SIDES_PX[1]}")
-    if intrinsics.min() <= 0 or (intrinsics[2:] >= size).any():
+    is_centred = (intrinsics[2:] > 0).all() and (intrinsics[2:] < size).all()
+    if intrinsics[:2].min() <= 0 or not (is_centred or view.entries.get(CROPPED)):
         raise view.error(
             f"intrinsics {intrinsics.tolist()} contradict the resolution {size[0]:g}x{size[1]:g}; "
             "expected positive [fx, fy, cx, cy], with the centre inside the image"
         )
     distortion = "distortion_coeffs" if "distortion_coeffs" in view else "distortion_coefficients"
+    if "distortion_coefficients" in view and not agree(
+        view["distortion_coefficients"], view[distortion]
+    ):
+        raise view.error("'distortion_coeffs' contradicts 'distortion_coefficients'; keep only one")
     counts = (4,) if _IS_EQUIDISTANT[lens] else (4, 5, 8)
     coefficients = np.zeros(4) if lens == "none" else view.numbers(distortion, *counts)
     return Camera(

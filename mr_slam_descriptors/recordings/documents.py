@@ -74,16 +74,28 @@ class Section:
             raise refusal
         return values
 
-    def merged(self, other: "Section") -> "Section":
-        """What two files say of one thing, as Kalibr's inputs and outputs do."""
-        for key in sorted(self.entries.keys() & other.entries.keys(), key=str):
-            if self[key] != other[key]:
+    def merged(self, other: "Section", keys: Collection[str]) -> "Section":
+        """What two files say of one thing, as Kalibr's inputs and outputs do.
+
+        They must agree on `keys`, which are those that will be read.
+        """
+        for key in keys:
+            if key in self and key in other and not agree(self[key], other[key]):
                 raise other.error(f"'{key}' contradicts {self.source}; keep only one of them")
         fuller = max(self, other, key=lambda section: len(section.entries))
         return Section(fuller.source, self.entries | other.entries)
 
     def error(self, reason: str) -> InputError:
         return InputError(f"{self.source}: {reason}")
+
+
+def agree(one: Any, other: Any) -> bool:
+    """Whether two values are the same, but for the rounding of a program that rewrote them."""
+    try:
+        a, b = (np.array(value, dtype=float).ravel() for value in (one, other))
+    except (TypeError, ValueError):
+        return bool(one == other)
+    return a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True)
 
 
 def read_options(path: Path, known: Collection[str]) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """From each camera's images, as they come, to frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.faults import Fault, Faults
+from mr_slam_descriptors.recordings.bit_depth import BitDepth
 from mr_slam_descriptors.recordings.calibration import Calibration
-from mr_slam_descriptors.recordings.images import BitDepth
 from mr_slam_descriptors.sensors import Frame
 
 PAIRING_NS = 1_000_000  # cameras on one trigger are often stamped microseconds apart
@@ -17,11 +17,17 @@ _MAX_WAITING = 10  # images of one camera that wait for the other's
 class FrameAssembler:
     """Pairs the cameras' images by stamp. One whose partner never comes is a frame alone."""
 
-    def __init__(self, calibration: Calibration, faults: Faults) -> None:
+    def __init__(
+        self,
+        calibration: Calibration,
+        faults: Faults,
+        sampled_bits: Sequence[int | None] = (None, None),
+    ) -> None:
         self._calibration, self._faults = calibration, faults
         cameras = calibration.rig.cameras
         self._waiting: list[list[tuple[int, np.ndarray]]] = [[] for _ in cameras]
-        self._depths, self._fitting = [BitDepth() for _ in cameras], [False for _ in cameras]
+        self._depths = list(map(BitDepth, calibration.bit_depths, sampled_bits))
+        self._fitting = [False for _ in cameras]
 
     def add(
         self, camera: int, stamp_ns: int, source: str, decode: Callable[[], np.ndarray]
@@ -37,7 +43,7 @@ class FrameAssembler:
             self._faults.add(Fault.DAMAGED_MESSAGES, f"skipping what is damaged, first {error}")
             return []
         self._fitting[camera] = True
-        self._waiting[camera].append((stamp_ns, self._depths[camera].to_8_bits(image)))
+        self._waiting[camera].append((stamp_ns, self._depths[camera].to_8_bits(image, source)))
         return self._release(camera, stamp_ns)
 
     def flush(self) -> list[Frame]:

@@ -1,6 +1,7 @@
 """Image files, as arrays."""
 
 import struct
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -8,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from mr_slam_descriptors.errors import InputError, blaming
+from mr_slam_descriptors.recordings.bit_depth import BitDepth, sample_bits
 
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
@@ -17,13 +19,26 @@ _DAMAGE = (SyntaxError, TypeError, ValueError, struct.error, Image.Decompression
 
 def read_grey(path: Path, upright: bool = False) -> np.ndarray:
     """(H, W) uint8. `upright` obeys EXIF."""
-    return BitDepth().to_8_bits(decode_grey(path, str(path), upright))
+    return _to_8_bits(decode_grey(path, str(path), upright), path)
 
 
 def read_rgb(path: Path) -> np.ndarray:
     """(H, W, 3) uint8, turned upright as its EXIF says."""
-    image = BitDepth().to_8_bits(_decode(path, str(path), "RGB", upright=True))
+    image = _to_8_bits(_decode(path, str(path), "RGB", upright=True), path)
     return image if image.ndim == 3 else np.dstack([image] * 3)
+
+
+def _to_8_bits(image: np.ndarray, path: Path) -> np.ndarray:
+    """The 16-bit images of one folder are taken to be one camera's, and share its gain."""
+    if image.dtype == np.uint8:
+        return image
+    return BitDepth(sampled=_folder_bits(path.absolute().parent, path.suffix)).to_8_bits(image)
+
+
+@lru_cache(maxsize=1024)
+def _folder_bits(folder: Path, suffix: str) -> int | None:
+    paths = sorted(path for path in folder.iterdir() if path.suffix == suffix)
+    return sample_bits((partial(decode_grey, path, str(path)) for path in paths), len(paths))
 
 
 def decode_grey(file: Path | IO[bytes], source: str, upright: bool = False) -> np.ndarray:
@@ -40,20 +55,3 @@ def _decode(file: Path | IO[bytes], source: str, mode: str, upright: bool) -> np
         if image.mode.startswith("I"):
             return np.asarray(image).astype(np.uint16)
         return np.asarray(image if image.mode == mode else image.convert(mode))
-
-
-class BitDepth:
-    """Of one camera. Many fill only the low 10, 12 or 14 bits of 16, and nothing says so.
-
-    The brightest pixel so far decides, so the gain never flickers.
-    """
-
-    def __init__(self) -> None:
-        self._shift = 0
-
-    def to_8_bits(self, image: np.ndarray) -> np.ndarray:
-        if image.dtype == np.uint8:
-            return image
-        bits = int(image.max(initial=0)).bit_length()
-        self._shift = max(self._shift, bits + bits % 2 - 8)
-        return (image >> self._shift).astype(np.uint8)

@@ -1,5 +1,6 @@
 """Opens a recording of any kind."""
 
+import shlex
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -9,11 +10,19 @@ from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.faults import Fault, Faults
 from mr_slam_descriptors.recordings.asl import AslFolder
 from mr_slam_descriptors.recordings.calibration import Calibration
-from mr_slam_descriptors.recordings.rig_files import RigFiles, asl_root, holds_sensor_files
+from mr_slam_descriptors.recordings.clock import interleave, stretches
+from mr_slam_descriptors.recordings.rig_files import (
+    RigFiles,
+    asl_root,
+    holds_sensor_files,
+    tum_vi_calibration,
+)
 from mr_slam_descriptors.recordings.stamped import read_tum
-from mr_slam_descriptors.sensors import Frame, Measurement, PoseSample, in_order
+from mr_slam_descriptors.sensors import Frame, Measurement, PoseSample
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
+
+_MAX_ODOMETRY_PERIOD_S = 1.0  # 1 kHz in milliseconds; half of it already starts a new session
 
 
 class _Source(Protocol):
@@ -25,8 +34,9 @@ class _Source(Protocol):
 
 class Recording:
     def __init__(
-        self, source: _Source, poses: list[PoseSample], uses_given_calibration: bool
+        self, source: _Source, poses: list[list[PoseSample]], uses_given_calibration: bool
     ) -> None:
+        """`poses` are a TUM file's, in stretches between the steps of its clock."""
         self.calibration = source.calibration  # of the cameras that are read
         self.frame_count = source.frame_count
         self.uses_given_calibration = uses_given_calibration  # rather than its own sensor.yaml
@@ -35,7 +45,7 @@ class Recording:
     def read(self, faults: Faults | None = None) -> Iterator[Measurement]:
         """Every measurement, in the order recorded, decoded as it is asked for."""
         measurements = self._source.read(faults or Faults())
-        return in_order(self._poses, measurements) if self._poses else measurements
+        return interleave(measurements, self._poses, attrgetter("stamp_ns"))
 
 
 def is_bag(path: Path) -> bool:
@@ -53,16 +63,15 @@ def open_recording(path: Path | str, settings: Settings | None = None) -> Record
     if not path.exists():
         raise InputError(f"{path}: no such folder or file")
     if not is_recording(path):
-        raise InputError(
-            f"{path}: expected an ASL folder (with mav0/cam0), a ROS 2 bag (a folder with "
-            "metadata.yaml, or a .mcap or .db3 file), or a ROS 1 .bag file. "
-            "`ros2 bag reindex` restores a lost metadata.yaml"
-        )
+        raise InputError(f"{path}: {_why_no_recording(path)}")
     files, with_imu = _rig_files(path, settings), not settings.odometry
     tum_file, poses = Path(settings.odometry).expanduser(), []
     if not with_imu and (tum_file.is_file() or not is_bag(path)):
-        poses = [PoseSample(stamp_ns, row[:3], row[3:]) for stamp_ns, row in read_tum(tum_file)]
-        poses.sort(key=attrgetter("stamp_ns"))
+        rows = read_tum(tum_file, _MAX_ODOMETRY_PERIOD_S)
+        poses = [
+            [PoseSample(stamp_ns, row[:3], row[3:]) for stamp_ns, row in stretch]
+            for stretch in stretches(rows, tum_file, Faults())
+        ]
     source: _Source
     if is_bag(path):
         from mr_slam_descriptors.recordings.bag import Bag  # slow to import
@@ -76,12 +85,41 @@ def open_recording(path: Path | str, settings: Settings | None = None) -> Record
         reason = faults.complaints.get(Fault.DAMAGED_MESSAGES, "there is none")
         raise InputError(f"{path}: no image of the first camera can be read; {reason}")
     latest_ns = first.stamp_ns + source.frame_count * 10**9  # at a frame a second
-    if poses and (poses[-1].stamp_ns < first.stamp_ns or poses[0].stamp_ns > latest_ns):
+    if poses and all(
+        each[-1].stamp_ns < first.stamp_ns or each[0].stamp_ns > latest_ns for each in poses
+    ):
         raise InputError(
             f"{tum_file}: its stamps do not overlap the images', which start at "
-            f"{first.stamp_ns * 1e-9:.0f} s; both must be on one clock"
+            f"{first.stamp_ns * 1e-9:.0f} s; both must be on one clock, and the file's in seconds"
         )
     return Recording(source, poses, _uses_given_calibration(path, settings))
+
+
+def _why_no_recording(path: Path) -> str:
+    """EuRoC downloads as machine_hall.zip, which holds machine_hall/MH_01_easy/MH_01_easy.zip."""
+    if path.suffix.lower() in (".zip", ".tar") and path.is_file():
+        return (
+            "unpack this archive, and give the folder that holds mav0. EuRoC's download holds "
+            "another zip for each sequence: unpack that too, in the sequence's folder"
+        )
+    inside = sorted(path.glob("[!.]*")) if path.is_dir() else []
+    if zips := [each for each in [*inside, *sorted(path.glob("*/*.zip"))] if _is_packed(each)]:
+        command = shlex.join(["unzip", str(zips[0]), "-d", str(zips[0].parent)])
+        return f"holds zip files; unpack a sequence, as with `{command}`, and give its folder"
+    recordings = list(filter(is_recording, inside))
+    if recordings and not any(each.suffix in (".db3", ".mcap") for each in recordings):
+        return f"is not a recording, but holds some; give each one, such as {recordings[0]}"
+    return (
+        "expected an ASL folder (with mav0/cam0), a ROS 2 bag (a folder with metadata.yaml, or a "
+        ".mcap or .db3 file), or a ROS 1 .bag file. `ros2 bag reindex` restores a lost "
+        "metadata.yaml"
+    )
+
+
+def _is_packed(path: Path) -> bool:
+    """Whether it is a sequence's zip in a folder of the same name, and still to be unpacked."""
+    is_sequence = path.suffix == ".zip" and path.stem == path.absolute().parent.name
+    return is_sequence and not is_recording(path.parent)
 
 
 def _uses_given_calibration(path: Path, settings: Settings) -> bool:
@@ -96,7 +134,7 @@ def _uses_given_calibration(path: Path, settings: Settings) -> bool:
 def _rig_files(path: Path, settings: Settings) -> RigFiles:
     if _uses_given_calibration(path, settings):
         return RigFiles.read(settings.calibration_choice[0], settings.mono)
-    if not holds_sensor_files(path):
+    if not holds_sensor_files(path) and not tum_vi_calibration(path):
         raise InputError(
             f"{path}: holds no calibration{'' if is_bag(path) else ' (cam0/sensor.yaml)'}; give "
             f"one with --calibration. EuRoC's is {EUROC_CALIBRATION}"

@@ -5,11 +5,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.errors import InputError, blaming
 from mr_slam_descriptors.recordings.documents import Section
+from mr_slam_descriptors.recordings.keys import (
+    CAMERA_KEYS,
+    ROS_CAMERA_KEYS,
+    SENSOR_KEYS,
+    check_sensor,
+    check_top_level,
+)
 from mr_slam_descriptors.recordings.ros_camera import camera_info_section, in_kalibr_keys
 
 CAMERAS = ("cam0", "cam1")
+
+_OPENCV_FILE = re.compile(rb"%YAML:1\.0|!!opencv-")
+_OUR_WORDS = re.compile(
+    rb"(?im)^\s*((cam\d|imu\d?|camera_matrix)\s*:\s*($|[{#])|T_(base|cam|imu)_|time_?shift|gyroscope_)"
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +41,7 @@ class RigFiles:
         sensors, ros_cameras = (
             (_sensor_files(asl_root(path), names), {})
             if holds_sensor_files(path)
-            else _chains(path)
+            else _chains(tum_vi_calibration(path) or path)
         )
         if "cam0" not in sensors:
             raise InputError(
@@ -65,7 +77,7 @@ class RigFiles:
         if ros_camera is None:
             return view
         lens = in_kalibr_keys(ros_camera, self.image_topics[camera])
-        return replace(view.merged(lens), source=f"{view.source} and {lens.source}")
+        return replace(view.merged(lens, CAMERA_KEYS), source=f"{view.source} and {lens.source}")
 
 
 def asl_root(folder: Path) -> Path:
@@ -76,27 +88,60 @@ def holds_sensor_files(folder: Path) -> bool:
     return any((asl_root(folder) / name / "sensor.yaml").exists() for name in (*CAMERAS, "imu0"))
 
 
+def tum_vi_calibration(folder: Path) -> Path | None:
+    """The folder beside `mav0` in which a TUM-VI sequence keeps Kalibr's files, if there is one."""
+    beside = (folder.parent if folder.name == "mav0" else folder) / "dso"
+    return beside if (beside / "camchain.yaml").is_file() else None
+
+
 def _topic(sensor: Section) -> str:
     return str(sensor.entries.get("rostopic") or "")
 
 
 def _sensor_files(root: Path, cameras: tuple[str, ...]) -> dict[str, Section]:
     names = ["cam0", *(name for name in (*cameras[1:], "imu0") if (root / name).is_dir())]
-    return {name: Section.load(root / name / "sensor.yaml") for name in names}
+    sensors = {name: Section.load(root / name / "sensor.yaml") for name in names}
+    for name, section in sensors.items():
+        if nested := [inner for inner in SENSOR_KEYS if inner in section]:
+            raise section.error(f"'{nested[0]}' is not read here; put its keys at the top level")
+        check_sensor(section, SENSOR_KEYS[name])
+    return sensors
 
 
 def _chains(path: Path) -> tuple[dict[str, Section], dict[int, Section]]:
     sensors: dict[str, Section] = {}
     ros_cameras: dict[int, Section] = {}
-    for file in sorted(path.glob("[!.]*.y*ml")) if path.is_dir() else [path]:
+    for file in _yaml_files(path) if path.is_dir() else [path]:
         document = Section.load(file)
+        found = [(name, document.section(name)) for name in SENSOR_KEYS if name in document]
         if "camera_matrix" in document:
+            check_sensor(document, ROS_CAMERA_KEYS)
             name = f"{file.stem} {document.entries.get('camera_name')}".lower()
             camera = int(bool(re.search("right|cam1", name)))
-            ros_cameras[camera] = ros_cameras.get(camera, document).merged(document)
-        found = {name: document.section(name) for name in (*CAMERAS, "imu0") if name in document}
-        if "gyroscope_noise_density" in document:  # Kalibr's input has no imu0 around it
-            found["imu0"] = document
-        for name, section in found.items():
-            sensors[name] = sensors.get(name, section).merged(section)
+            earlier = ros_cameras.get(camera, document)
+            ros_cameras[camera] = earlier.merged(document, ROS_CAMERA_KEYS)
+        elif not _is_imu_file(document):
+            check_top_level(document)
+        if _is_imu_file(document):
+            found.append(("imu0", document))
+        for name, section in found:
+            check_sensor(section, SENSOR_KEYS[name])
+            sensors[name] = sensors.get(name, section).merged(section, SENSOR_KEYS[name])
     return sensors, ros_cameras
+
+
+def _is_imu_file(document: Section) -> bool:
+    """Whether it is Kalibr's input, which has no imu0 around its keys."""
+    return "gyroscope_noise_density" in document
+
+
+def _yaml_files(folder: Path) -> list[Path]:
+    """Those of other programs in OpenCV's format, which is not quite YAML, are left out."""
+    kept = []
+    for file in sorted(folder.glob("[!.]*")):
+        if file.suffix.lower() in (".yaml", ".yml"):
+            with blaming(file):
+                text = file.read_bytes()
+            if _OUR_WORDS.search(text) or not _OPENCV_FILE.search(text):
+                kept.append(file)
+    return kept

@@ -6,6 +6,10 @@ import numpy as np
 
 from mr_slam_descriptors.recordings.documents import Section
 
+CROPPED = "cropped by a region of interest"  # if so, the principal point may be outside the image
+
+_ROI_KEYS = ("x_offset", "y_offset", "width", "height")
+
 
 def camera_info_section(message: Any, source: str) -> Section:
     """As a camera file would say it. ROS 1 spells the matrices in capitals."""
@@ -15,7 +19,14 @@ def camera_info_section(message: Any, source: str) -> Section:
         for key, name in matrices.items()
     }
     size = {"image_width": message.width, "image_height": message.height}
-    return Section(source, {**entries, **size, "distortion_model": message.distortion_model})
+    window = {
+        "binning_x": message.binning_x,
+        "binning_y": message.binning_y,
+        "roi": {key: getattr(message.roi, key) for key in _ROI_KEYS},
+    }
+    return Section(
+        source, {**entries, **size, **window, "distortion_model": message.distortion_model}
+    )
 
 
 def in_kalibr_keys(camera: Section, image_topic: str) -> Section:
@@ -28,10 +39,30 @@ def in_kalibr_keys(camera: Section, image_topic: str) -> Section:
         model = camera.entries.get("distortion_model") or "radtan"
         given = camera.section("distortion_coefficients")
         coefficients = given.numbers("data", 4, 5, 8) if given["data"] else np.zeros(4)
+    # The matrices are of the whole sensor. As in image_geometry, crop first and then bin.
+    offset, size = _region_of_interest(camera)
+    binning = np.array([max(_whole(camera, key), 1) for key in ("binning_x", "binning_y")])
+    focal, centre = K[[0, 1], [0, 1]] / binning, (K[:2, 2] - offset) / binning
     entries = {
-        "resolution": [camera["image_width"], camera["image_height"]],
-        "intrinsics": K[[0, 1, 0, 1], [0, 1, 2, 2]].tolist(),
+        "resolution": (size // binning).tolist(),
+        "intrinsics": [*focal.tolist(), *centre.tolist()],
+        CROPPED: bool(offset.any() or (size != _sensor_size(camera)).any()),
         "distortion_model": model,
         "distortion_coeffs": coefficients.tolist(),
     }
     return Section(camera.source, entries)
+
+
+def _region_of_interest(camera: Section) -> tuple[np.ndarray, np.ndarray]:
+    """Its offset and size, in pixels of the whole sensor. A size of zero means all of it."""
+    roi = camera.section("roi") if "roi" in camera else Section(camera.source, {})
+    offset, size = np.reshape([_whole(roi, key) for key in _ROI_KEYS], (2, 2))
+    return offset, np.where(size > 0, size, _sensor_size(camera))
+
+
+def _sensor_size(camera: Section) -> np.ndarray:
+    return np.concatenate([camera.numbers(key, 1) for key in ("image_width", "image_height")])
+
+
+def _whole(section: Section, key: str) -> int:
+    return int(section.numbers(key, 1)[0]) if key in section else 0

@@ -1,23 +1,40 @@
 """Ground truth. It is for scoring only."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from pathlib import Path
 
+from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.faults import Faults
 from mr_slam_descriptors.geometry import Trajectory
+from mr_slam_descriptors.recordings.clock import stretches
 from mr_slam_descriptors.recordings.rig_files import asl_root
-from mr_slam_descriptors.recordings.stamped import numbers, read_csv, read_trajectory, trajectory
+from mr_slam_descriptors.recordings.stamped import NumberRows, read_pose_table, read_tum, trajectory
 
 TRUTH_TABLE = "state_groundtruth_estimate0/data.csv"
+_TUM_VI_TRUTH_TABLE = "mocap0/data.csv"
+_MAX_PERIOD_S = 4.0  # 250 Hz in milliseconds; keyframes, as a reference, are closer than this
 
 
 def read_truths(sources: Mapping[str, Path]) -> dict[str, Trajectory]:
     """Of the sources that have one: ASL folders, their tables, and TUM files."""
     truths = {}
     for name, path in sources.items():
-        table = path if path.suffix == ".csv" else asl_root(path) / TRUTH_TABLE
-        if table.is_file():
-            rows = read_csv(table, 7, lambda cells: numbers([*cells[:3], *cells[4:], cells[3]]))
-            truths[name] = trajectory(table, rows)
-        elif path.suffix in (".tum", ".txt"):
-            truths[name] = read_trajectory(path)
+        tables = [asl_root(path) / table for table in (TRUTH_TABLE, _TUM_VI_TRUTH_TABLE)]
+        if path.suffix.lower() == ".csv":
+            tables = [path]
+        if table := next(filter(Path.is_file, tables), None):
+            truths[name] = _unambiguous(table, read_pose_table(table))
+        elif path.suffix.lower() in (".tum", ".txt"):
+            truths[name] = _unambiguous(path, read_tum(path, _MAX_PERIOD_S))
     return truths
+
+
+def _unambiguous(path: Path, rows: NumberRows) -> Trajectory:
+    """Where the clock stepped back, a stamp names two poses, and so has no truth."""
+    for one, other in combinations(stretches(rows, path, Faults()), 2):
+        start_ns, end_ns = max(one[0][0], other[0][0]), min(one[-1][0], other[-1][0])
+        rows = [row for row in rows if not start_ns <= row[0] <= end_ns]
+    if not rows:
+        raise InputError(f"{path}: its clock steps back, so that every stamp names two poses")
+    return trajectory(path, rows)

@@ -14,6 +14,8 @@ from mr_slam_descriptors.sensors import Frame, Playtime
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
+from bags import write_kalibr
+
 
 def contents(path, **settings):
     return [
@@ -156,3 +158,67 @@ def test_odometry_on_another_clock_is_refused_at_once(brief, tmp_path):
     (tmp_path / "own.txt").write_text("0 0 0 0 0 0 0 1\n9 0 0 0 0 0 0 1")
     with pytest.raises(InputError, match=r"own\.txt: its stamps do not overlap"):
         contents(brief, odometry=str(tmp_path / "own.txt"))
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text + "1999999999000000000,0.01,-0.0",
+        lambda text: text + "1999999999000000000,0.01,\n",
+        lambda text: text + "1999999999000000000,0,0,0,0,0,-",
+        lambda text: text + "\0" * 99,
+        lambda text: "Timestamp" + text[text.index(",") :],
+        lambda text: "Flight 3\n\ntime" + text[text.index(",") :],
+    ],
+)
+def test_a_cut_off_last_row_and_any_header_are_left_out(brief, resave):
+    clean = contents(brief)
+    table = brief / "mav0/imu0/data.csv"
+    table.write_text(resave(table.read_text()))
+    assert contents(brief) == clean
+
+
+def test_columns_are_read_by_the_names_in_their_header(brief):
+    clean, table = contents(brief), brief / "mav0/imu0/data.csv"
+    rows = [line.split(",") for line in table.read_text().splitlines()[1:]]
+    lines = [",".join([row[0], *row[4:], *row[1:4]]) for row in rows]
+    table.write_text("\n".join(["timestamp,ax,ay,az,gx,gy,gz", *lines]))
+    assert contents(brief) == clean
+    (brief / "a.tum").write_text("# timestamp tx ty tz qw qx qy qz\n5 1 2 3 1 0 0 0\n")
+    assert read_tum(brief / "a.tum") == [(5 * 10**9, (1, 2, 3, 0, 0, 0, 1))]
+
+
+@pytest.mark.parametrize("pose", ["", ",,,,,,,", ",0,0,0,0,0,0,0", ",1,2,3,,,,"])
+def test_a_blank_pose_in_the_ground_truth_is_left_out(brief, pose):
+    table = brief / "mav0/state_groundtruth_estimate0/data.csv"
+    lines = table.read_text().splitlines()
+    lines[4] = lines[4].partition(",")[0] + pose
+    table.write_text("\n".join(lines))
+    assert len(read_truths({"": brief})[""].poses) == 9
+
+
+def test_a_tum_vi_sequence_brings_its_calibration_and_ground_truth(brief):
+    clean = contents(brief)
+    write_kalibr(brief, brief / "dso")
+    (brief / "dso/cam0.yaml").rename(brief / "dso/camchain.yaml")
+    (brief / "mav0/state_groundtruth_estimate0").rename(brief / "mav0/mocap0")
+    for file in brief.glob("mav0/*/sensor.yaml"):
+        file.unlink()
+    assert len(read_truths({"": brief})[""].poses) == 10
+    assert contents(brief) == clean
+    assert open_recording(brief, Settings(calibration=str(brief / "dso"))).uses_given_calibration
+
+
+def test_each_level_of_eurocs_download_says_what_to_do_next(brief, tmp_path):
+    sequence = tmp_path / "machine_hall/MH_01_easy"
+    sequence.mkdir(parents=True)
+    for file in ("MH_01_easy.zip", "MH_01_easy.bag", "../../machine_hall.zip"):
+        (sequence / file).touch()
+    with pytest.raises(InputError, match="another zip for each sequence"):
+        open_recording(tmp_path / "machine_hall.zip")
+    for folder in (sequence, sequence.parent):
+        with pytest.raises(InputError, match=re.escape(f"{sequence}/MH_01_easy.zip -d {sequence}")):
+            open_recording(folder)
+    (brief / "mav0").rename(sequence / "mav0")
+    with pytest.raises(InputError, match=re.escape(f"give each one, such as {sequence}")):
+        open_recording(sequence.parent)

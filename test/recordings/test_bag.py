@@ -1,18 +1,20 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from rosbags import rosbag2
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.faults import Fault, Faults
 from mr_slam_descriptors.recordings.recording import open_recording
-from mr_slam_descriptors.sensors import Frame
+from mr_slam_descriptors.sensors import Frame, ImuSample
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
-from bags import strip_type_definitions, write_bag, write_kalibr
+from bags import BagWriter, strip_type_definitions, write_bag, write_kalibr
 from programs import mr_slam, shared
 
 
@@ -123,3 +125,56 @@ def test_damage_deep_in_a_compressed_bag_leaves_the_results_so_far(fleet, tmp_pa
     assert "bob.bag: unreadable bag" in line
     assert len(np.loadtxt(tmp_path / "bob.tum")) >= 8
     shutil.rmtree(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["unknown", ""])
+def test_an_unrelated_topic_of_unknown_encoding_in_sqlite_is_ignored(brief, tmp_path, encoding):
+    bag, kind = write_bag(brief, tmp_path / "a", "sqlite3"), "std_srvs/srv/Empty_Event"
+    with closing(sqlite3.connect(next(bag.glob("*.db3")))) as db, db:
+        db.execute("INSERT INTO topics VALUES (99, '/a/_service_event', ?, 'cdr', '', '')", [kind])
+        db.execute("INSERT INTO message_definitions VALUES (99, ?, ?, '', '')", [kind, encoding])
+    assert contents(bag, calibration=str(brief)) == contents(brief)
+
+
+def test_an_unrelated_topic_of_unknown_encoding_in_mcap_is_ignored(brief, tmp_path):
+    bag = write_bag(brief, tmp_path / "a", "mcap")
+    file, known = next(bag.glob("*.mcap")), b"CameraInfo\x07\0\0\0ros2msg"
+    assert known in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(known, known.replace(b"ros2msg", b"unknown")))
+    metadata = bag / "metadata.yaml"
+    metadata.write_text(metadata.read_text().replace("format: cdr", "format: ''", 1))
+    assert contents(bag, calibration=str(brief)) == contents(file, calibration=str(brief))
+    assert contents(bag, calibration=str(brief)) == contents(brief)
+
+
+@pytest.mark.parametrize("mode", ["FILE", "MESSAGE"])
+def test_a_ros2_bag_may_be_compressed(brief, tmp_path, mode):
+    writer = BagWriter(tmp_path / "a", "sqlite3")
+    writer.bag.set_compression(rosbag2.CompressionMode[mode], rosbag2.CompressionFormat.ZSTD)
+    image, sample = np.full((320, 480), 7, np.uint8), ImuSample(5, (0, 0, 0), (0, 0, 9.8))
+    with writer.bag:
+        writer.imu("/imu0", sample)
+        writer.image("/cam0/image_raw", 5, image)
+    assert contents(tmp_path / "a", calibration=str(brief)) == ([(5, image.tobytes())], [sample])
+
+
+@pytest.mark.parametrize(
+    ("sensor", "binning", "roi", "intrinsics"),
+    [
+        ((960, 640), (2, 2), (0, 0, 0, 0), [400, 410, 250, 150]),
+        ((960, 640), (0, 0), (100, 60, 320, 480), [800, 820, 400, 240]),
+        ((1200, 900), (2, 1), (200, 500, 320, 960), [400, 820, 150, -200]),
+    ],
+)
+def test_camera_info_is_cropped_and_binned(brief, tmp_path, sensor, binning, roi, intrinsics):
+    camera = open_recording(brief).calibration.rig.cameras[0]
+    whole = replace(camera, size=sensor, intrinsics=np.array([800.0, 820, 500, 300]))
+    writer = BagWriter(tmp_path / "a", "mcap")
+    with writer.bag:
+        writer.camera_info("/cam0/camera_info", 5, whole, binning, roi)
+        writer.imu("/imu0", ImuSample(5, (0, 0, 0), (0, 0, 9.8)))
+        writer.image("/cam0/image_raw", 5, np.zeros((320, 480), np.uint8))
+    lens = ("intrinsics", "resolution", "distortion_coeffs", "distortion_model")
+    settings = Settings(calibration=str(write_kalibr(brief, tmp_path / "kalibr", without=lens)))
+    (found,) = open_recording(tmp_path / "a", settings).calibration.rig.cameras
+    assert (found.size, found.intrinsics.tolist()) == ((480, 320), intrinsics)

@@ -101,3 +101,85 @@ def test_one_cameras_pose_on_the_base_places_the_other(tmp_path):
         camera.T_imu_cam for camera in read_calibration(tmp_path, with_imu=False).rig.cameras
     ]
     np.testing.assert_allclose(on_base, [np.eye(4), np.linalg.inv(a) @ b], atol=1e-9)
+
+
+POSE = str(np.eye(4).tolist())
+OPENCV_FILE = """%YAML:1.0
+---
+imu: 1
+image_width: 640
+camera_matrix: !!opencv-matrix
+   rows: 3
+   cols: 3
+   dt: d
+   data: [1., 0., 0., 0., 1., 0., 0., 0., 1.]
+"""
+
+
+@pytest.mark.parametrize("beside", [True, False], ids=["own file", "same file"])
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (f"T_base_imu: {POSE}", "'T_base_imu' is not read here; put it directly under imu0"),
+        (f"imu: {{T_base_imu: {POSE}}}", "imu: 'T_base_imu' is not read here"),
+        (f"robot: {{frames: {{T_base_imu: {POSE}}}}}", "frames: 'T_base_imu' is not read here"),
+        ("Cam0: {rostopic: /left}", "Cam0: 'rostopic' is not read here"),
+        ("rostopic: /left", "'rostopic' is not read here"),
+        ("time_shift_cam_imu: 0.01", "write 'timeshift_cam_imu' under cam0"),
+    ],
+)
+def test_a_key_outside_its_sensor_is_refused_by_name(tmp_path, text, complaint, beside):
+    (tmp_path / "rig.yaml").write_text(EUROC_CALIBRATION.read_text())
+    with (tmp_path / ("own.yaml" if beside else "rig.yaml")).open("a") as file:
+        file.write(text)
+    with pytest.raises(InputError, match=complaint):
+        read_calibration(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "key", "advice"),
+    [
+        ("imu0", "T_imu_base", "write 'T_base_imu'"),
+        ("imu0", "T_base_link_imu", "write 'T_base_imu'"),
+        ("imu0", "timeshift_cam_imu", "under cam0"),
+        ("imu0", "T_base_cam", "under cam0 or cam1"),
+        ("cam0", "time_shift_cam_imu", "write 'timeshift_cam_imu'"),
+        ("cam0", "timeshift_imu_cam", "write 'timeshift_cam_imu'"),
+        ("cam0", "T_base_imu", "under imu0"),
+        ("cam0", "ros_topic", "write 'rostopic'"),
+        ("cam1", "timeshift_cam_imu", "under cam0"),
+    ],
+)
+def test_a_key_that_is_nearly_right_is_refused_by_name(brief, tmp_path, sensor, key, advice):
+    (tmp_path / "rig.yaml").write_text(EUROC_CALIBRATION.read_text())
+    (tmp_path / "own.yaml").write_text(f"{sensor}: {{{key}: 0.01}}")
+    with (brief / "mav0" / sensor / "sensor.yaml").open("a") as file:
+        file.write(f"\n{key}: 0.01")
+    for folder in (tmp_path, brief):
+        with pytest.raises(InputError, match=f"'{key}' is not read.*{advice}"):
+            read_calibration(folder)
+
+
+def test_kalibrs_working_folder_for_a_stereo_rig_loads(tmp_path):
+    chain = yaml.safe_load(EUROC_CALIBRATION.read_text())
+    chain["cam1"]["T_cn_cnm1"] = np.eye(4).tolist()
+    (tmp_path / "x-camchain-imucam.yaml").write_text(yaml.safe_dump(chain))
+    chain["cam1"]["T_cn_cnm1"][0][3] += 1e-15
+    chain["cam1"]["intrinsics"][0] += 1e-13
+    (tmp_path / "x-camchain.yaml").write_text(yaml.safe_dump(chain))
+    (tmp_path / "april.yaml").write_text("target_type: aprilgrid\ntagCols: 6\ntagSize: 0.088")
+    assert_same_rig(read_calibration(tmp_path).rig, read_calibration(EUROC_CALIBRATION).rig)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"RIG.YAML": None},
+        {"rig.yml": None, "vins.yaml": OPENCV_FILE},
+        {"rig.yaml": None, "map.yaml": "image: map.pgm\nresolution: 0.05"},
+    ],
+)
+def test_a_folder_loads_beside_other_programs_files_and_in_capitals(tmp_path, files):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text or EUROC_CALIBRATION.read_text())
+    assert_same_rig(read_calibration(tmp_path).rig, read_calibration(EUROC_CALIBRATION).rig)

@@ -8,9 +8,10 @@ from rosbags.highlevel import AnyReader
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.faults import Fault, Faults
+from mr_slam_descriptors.recordings.bit_depth import BitDepth
 from mr_slam_descriptors.recordings.calibration import Calibration
 from mr_slam_descriptors.recordings.frames import FrameAssembler
-from mr_slam_descriptors.recordings.images import BitDepth, read_grey
+from mr_slam_descriptors.recordings.images import read_grey
 from mr_slam_descriptors.recordings.messages import grey_image
 from mr_slam_descriptors.simulation.sensing import simulated_rig
 

@@ -1,0 +1,164 @@
+"""Reads the messages of a bag's files, in the order in which they were recorded.
+
+A bag's own type definitions are not used. The few types that we read are alike in every release of
+ROS 1, and of ROS 2, while a definition that rosbags cannot parse would refuse the whole bag.
+
+Messages come in the order of their log times, because a converter may write one topic after
+another. If the log times of a topic step back, the recorder's clock was set, and only the order
+within the file is true.
+"""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import pairwise
+from operator import attrgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import apsw
+import yaml
+from rosbags import rosbag1
+from rosbags.interfaces import Connection
+from rosbags.rosbag2.reader import zstd  # type: ignore[attr-defined]
+from rosbags.rosbag2.storage_mcap import McapReader, Schema
+
+from mr_slam_descriptors.errors import blaming
+from mr_slam_descriptors.recordings.bag_topics import absolute
+from mr_slam_descriptors.recordings.clock import clock_steps
+
+_CHUNK_OVERLAP_NS = 100_000_000  # a recorder's threads alone overlap MCAP chunks by less
+
+
+class Topic(NamedTuple):
+    name: str  # absolute
+    kind: str
+    messages: int
+
+
+class _Ros1File:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._reader = stack.enter_context(rosbag1.Reader(path))
+        self.topics = _topics(self._reader.connections)
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        wanted, indexes = _named(self._reader.connections, names), self._reader.indexes
+        entries = [(entry, each.id) for each in wanted for entry in indexes[each.id]]
+        entries.sort(key=lambda pair: (pair[0].chunk_pos, pair[0].offset))
+        if _steps_back((key, entry.time) for entry, key in entries):
+            # rosbags merges the connections' indexes by time, but follows a lone one as it is.
+            indexes[wanted[0].id], wanted = [entry for entry, _ in entries], wanted[:1]
+        for connection, _, data in self._reader.messages(wanted) if wanted else ():
+            yield absolute(connection.topic), data
+
+
+class _SqliteFile:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        uri = f"{path.absolute().as_uri()}?immutable=1"
+        flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+        self._db = stack.enter_context(closing(apsw.Connection(uri, flags=flags)))
+        counts = dict(self._db.execute("SELECT topic_id, count(*) FROM messages GROUP BY topic_id"))
+        rows = self._db.execute("SELECT id, name, type FROM topics").fetchall()
+        self._names = {key: absolute(str(name)) for key, name, _ in rows}
+        self.topics = [
+            Topic(self._names[key], str(kind), counts.get(key, 0)) for key, _, kind in rows
+        ]
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        keys = [key for key, name in self._names.items() if name in names]
+        rows = f"FROM messages WHERE topic_id IN ({','.join('?' * len(keys))}) ORDER BY"
+        log_times = self._db.execute(f"SELECT topic_id, timestamp {rows} id", keys)
+        order = "id" if _steps_back(log_times) else "timestamp"
+        for key, data in self._db.execute(f"SELECT topic_id, data {rows} {order}", keys):
+            yield self._names[key], data
+
+
+class _SchemasWithoutEncoding(dict[int, Schema]):
+    """rosbags raises KeyError for a schema's encoding that it does not know, but not for none."""
+
+    def __setitem__(self, key: int, schema: Schema) -> None:
+        super().__setitem__(key, schema._replace(encoding=""))
+
+
+class _McapFile:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._reader = McapReader(path)
+        self._reader.schemas = _SchemasWithoutEncoding()
+        self._reader.open()
+        stack.callback(self._reader.close)
+        self.topics = _topics(self._reader.connections)
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        reader, wanted = self._reader, _named(self._reader.connections, names)
+        chunks = sorted(reader.chunks, key=attrgetter("chunk_start_offset"))
+        may_step = len(chunks) == 1 or any(
+            later.message_start_time < earlier.message_end_time - _CHUNK_OVERLAP_NS
+            for earlier, later in pairwise(chunks)
+        )
+        log_times = ((each.id, log_ns) for each, log_ns, _ in reader.messages_scan(wanted))
+        in_file_order = not chunks or (may_step and _steps_back(log_times))
+        for connection, _, data in (reader.messages_scan if in_file_order else reader.messages)(
+            wanted
+        ):
+            yield absolute(connection.topic), data
+
+
+class BagStorage:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        paths, self._compression = _listed_files(path) if path.is_dir() else ([path], "")
+        if self._compression == "file":
+            folder = Path(stack.enter_context(TemporaryDirectory()))
+            paths = [_decompress(each, folder / each.stem) for each in paths]
+        kinds = {".bag": _Ros1File, ".mcap": _McapFile}
+        self._files: list[Any] = [
+            kinds.get(each.suffix, _SqliteFile)(each, stack) for each in paths
+        ]
+        self.topics: list[Topic] = [topic for file in self._files for topic in file.topics]
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """Each serialised message on those absolute topics, with its topic."""
+        for file in self._files:
+            for name, data in file.read(names):
+                yield name, zstd.decompress(data) if self._compression == "message" else data
+
+
+@contextmanager
+def open_storage(path: Path) -> Iterator[BagStorage]:
+    with ExitStack() as stack:
+        yield BagStorage(path, stack)
+
+
+def _listed_files(folder: Path) -> tuple[list[Path], str]:
+    """A ROS 2 bag's files, and whether each `file` or each `message` is compressed."""
+    path = folder / "metadata.yaml"
+    with blaming(f"{path}: unreadable bag", yaml.YAMLError, KeyError, TypeError, AttributeError):
+        metadata = yaml.safe_load(path.read_bytes())["rosbag2_bagfile_information"]
+        paths = [folder / Path(name).name for name in metadata["relative_file_paths"]]
+        compression = (metadata.get("compression_mode") or "").lower()
+    if missing := [each.name for each in paths if not each.is_file()]:
+        raise ValueError(f"it lacks {', '.join(missing)}")
+    return paths, compression
+
+
+def _decompress(path: Path, target: Path) -> Path:
+    with zstd.open(path, "rb") as packed, target.open("wb") as plain:
+        shutil.copyfileobj(packed, plain)
+    return target
+
+
+def _topics(connections: Iterable[Connection]) -> list[Topic]:
+    return [Topic(absolute(each.topic), each.msgtype, each.msgcount) for each in connections]
+
+
+def _named(connections: Iterable[Connection], names: Collection[str]) -> list[Connection]:
+    return [each for each in connections if absolute(each.topic) in names]
+
+
+def _steps_back(log_times: Iterable[Any]) -> bool:
+    """Whether any topic's clock steps back, given each message's topic and time in file order."""
+    by_topic = defaultdict(list)
+    for topic, log_ns in log_times:
+        by_topic[topic].append(log_ns)
+    return any(map(clock_steps, by_topic.values()))
