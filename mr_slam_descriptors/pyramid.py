@@ -11,7 +11,8 @@ _COARSEST_SIDE_PX = 40
 
 
 def build_pyramid(image: np.ndarray) -> Pyramid:
-    levels = [np.array(image, order="C")]  # a copy: the caller may reuse its buffer
+    """The first level may be `image` itself, which must then stay unchanged."""
+    levels = [np.require(image, requirements=["C", "W"])]  # as the kernels' signatures demand
     while len(levels) < 2 or min(levels[-1].shape) >= 2 * _COARSEST_SIDE_PX:
         levels.append(cv2.pyrDown(levels[-1]))
     return tuple(levels)

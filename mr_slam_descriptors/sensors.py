@@ -10,7 +10,7 @@ import numpy as np
 
 from mr_slam_descriptors.camera import Camera
 
-_MAX_PAUSE_NS = 2_000_000_000
+MAX_PAUSE_NS = 2_000_000_000
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,20 @@ def in_order(*streams: Iterable[Measurement]) -> Iterator[Measurement]:
 
 
 class Playtime:
-    """How long a stream has run, by its stamps. A leap in them takes no time."""
+    """How long a stream has run, by its stamps. A leap ahead or a step back takes no time."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_lag_ns: int = 0) -> None:
+        """A stamp up to `max_lag_ns` behind the newest is from a slower sensor, not a step back."""
         self.elapsed_ns = 0
+        self._max_lag_ns = max_lag_ns
         self._last_ns: int | None = None
 
     def advance(self, stamp_ns: int) -> int:
-        """Returns the step."""
+        """Return the time that has passed since the last stamp, which is never negative."""
         step_ns = 0 if self._last_ns is None else stamp_ns - self._last_ns
-        step_ns *= abs(step_ns) <= _MAX_PAUSE_NS
+        if -self._max_lag_ns <= step_ns < 0:
+            return 0
+        if not 0 <= step_ns <= MAX_PAUSE_NS:
+            step_ns = 0
         self.elapsed_ns, self._last_ns = self.elapsed_ns + step_ns, stamp_ns
         return step_ns

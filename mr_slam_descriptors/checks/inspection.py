@@ -10,7 +10,8 @@ from mr_slam_descriptors.checks.image_turns import ImageTurns
 from mr_slam_descriptors.faults import Fault, Faults
 from mr_slam_descriptors.geometry import GRAVITY_M_S2, from_row, inverse, to_vector
 from mr_slam_descriptors.recordings.recording import Recording
-from mr_slam_descriptors.sensors import Frame, Rig
+from mr_slam_descriptors.sensors import Frame, ImuSample, PoseSample, Rig
+from mr_slam_descriptors.stamp_units import wrong_unit
 
 _MAX_TURNS = 1200  # two minutes' worth
 _LEAST_GAP_S, _GAP_PERIODS = 0.04, 3.5
@@ -34,6 +35,12 @@ def inspect(recording: Recording, on_frames: Callable[[int], None]) -> Iterator[
     for fault, count in faults.counts.items():
         fix = "they are skipped" if fault == Fault.DAMAGED_MESSAGES else "check the recorder"
         yield Finding(f"{count} {fault.replace('_', ' ')} ({faults.complaints[fault]})", fix)
+    if mistakes := list(_check_units(frames_ns, [each.stamp_ns for each in samples], rig)):
+        yield from mistakes  # every other check depends on the stamps
+        return
+    if negative := sum(stamp_ns < 0 for stamp_ns in frames_ns):
+        fix = "they are skipped; add one offset to the stamps of all sensors"
+        yield Finding(f"{negative} images have negative stamps", fix)
     yield from _check_stamps("The images", np.array(frames_ns), _MIN_CAMERA_HZ)
     if unpaired > _MAX_SHARE * len(frames_ns):
         fix = "trigger and stamp both cameras together, or give --mono"
@@ -43,6 +50,13 @@ def inspect(recording: Recording, on_frames: Callable[[int], None]) -> Iterator[
     rows = np.array([(*each[1], *each[2]) for each in samples]).reshape(-1, 7 - rig.has_imu)
     stamps_ns = np.array([each.stamp_ns for each in samples], np.int64)
     yield from _check_samples(stamps_ns, rows, np.array(frames_ns), images, rig)
+
+
+def _check_units(frames_ns: list[int], samples_ns: list[int], rig: Rig) -> Iterator[Finding]:
+    source = ("IMU's samples", ImuSample) if rig.has_imu else ("odometry's poses", PoseSample)
+    for name, kind, stamps in (("images", Frame, frames_ns), (*source, samples_ns)):
+        if unit := wrong_unit(stamps, kind):
+            yield Finding(f"The {name} seem to be stamped in {unit}", "stamp them in nanoseconds")
 
 
 def _check_samples(

@@ -100,7 +100,10 @@ class Odometry:
         self._tracker.follow(frame, self._predict(frame))
         if frame.stamp_ns >= self._view_ns + VIEW_PERIOD_NS:
             self._view_ns = frame.stamp_ns
-            self._correct(self._tracker.view(frame))
+            try:
+                self._correct(self._tracker.view(frame))
+            except np.linalg.LinAlgError:
+                self.restart("the tracks gave singular equations")
         if self._filter is None:
             return None
         state, T = self._filter.state, self._T_odom_window
@@ -112,7 +115,7 @@ class Odometry:
 
     def rewind(self) -> None:
         """Forget all stamps, as the sensors' clock has stepped back."""
-        self._restart("the clock stepped back")
+        self.restart("the clock stepped back")
         self.samples.clear()
         self._imu_ns, self._view_ns = None, -VIEW_PERIOD_NS
 
@@ -125,7 +128,7 @@ class Odometry:
         if start_ns is None:
             return np.eye(3)
         if (gap_ns := self.samples.longest_gap_ns(start_ns, end_ns)) > _MAX_IMU_GAP_NS:
-            self._restart(f"the IMU was silent for {gap_ns * 1e-9:.2f} s")
+            self.restart(f"the IMU was silent for {gap_ns * 1e-9:.2f} s")
             return np.eye(3)
         if self._filter is None:
             return self._from_rest(start_ns, end_ns, np.zeros(6)).T_odom_imu[:3, :3]
@@ -148,7 +151,7 @@ class Odometry:
         verdict = update(self._filter, still_since_ns)
         self._tracker.drop(verdict.ids[~verdict.agreed])
         if reason := self._health.failure(self._filter, verdict, view.stamp_ns):
-            self._restart(reason)
+            self.restart(reason)
         elif np.linalg.norm(self._filter.state.T_odom_imu[:3, 3]) > _RECENTRE_M:
             self._T_odom_window[:3, 3] += self._T_odom_window[:3, :3] @ self._filter.recentre()
 
@@ -159,7 +162,8 @@ class Odometry:
                 self._estimate.T_odom_imu, started.state.T_odom_imu
             )
 
-    def _restart(self, reason: str) -> None:
+    def restart(self, reason: str) -> None:
+        """Give up the filter, and wait until the views determine a new one."""
         if self._filter:
             self._log.warning("odometry is starting again: %s", reason)
         self._filter, self._initialiser = None, Initialiser(self._rig, self.samples)

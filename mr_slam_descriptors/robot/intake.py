@@ -5,16 +5,15 @@ from collections import deque
 from collections.abc import Iterator
 from statistics import median
 
-import numpy as np
-
-from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.faults import Fault, Faults
 from mr_slam_descriptors.odometry.external import ExternalOdometry
 from mr_slam_descriptors.odometry.odometry import Odometry
+from mr_slam_descriptors.robot.input_check import InputCheck
 from mr_slam_descriptors.robot.timeline import Timeline
 from mr_slam_descriptors.sensors import Frame, ImuSample, Measurement, Playtime, Rig, Sample
 
 _MAX_RAD_S, _MAX_M_S2, _MAX_POSITION_M = 100.0, 1000.0, 100_000.0
+_MAX_STAMP_NS = 2**63 - 1  # the wire holds no later stamp, and no negative one
 _MAX_WAITING_FRAMES = 100
 _MAX_SAMPLE_LEAD_NS = 60_000_000_000
 _NOTABLE_FRAMES = 10  # a few may lack samples or a partner at a recording's ends
@@ -29,15 +28,20 @@ class Intake:
         self._source = "IMU" if rig.has_imu else "odometry"
         self._frames: deque[Frame] = deque()
         self._unused = 0  # frames that have come since the last one that went on
+        self._badly_stamped = 0  # frames in a row whose stamps could not be used
+        self._check = InputCheck(rig)
         self._begin_timelines()
 
     @property
     def waiting_for(self) -> str | None:
+        if self._badly_stamped > _NOTABLE_FRAMES:
+            return "images whose stamps rise, are in nanoseconds and are not negative"
         stalled = self._unused > 2 * _NOTABLE_FRAMES
         return f"{self._source} samples on the same clock as the images" if stalled else None
 
     def add(self, measurement: Measurement) -> Iterator[Frame]:
         """Yields the frames that are now ready."""
+        measurement = self._check.checked_copy(measurement)
         if isinstance(measurement, Frame):
             self._add_frame(measurement)
         else:
@@ -65,19 +69,18 @@ class Intake:
         self._steps_ns: deque[int] = deque(maxlen=_TYPICAL_OF)
 
     def _add_frame(self, frame: Frame) -> None:
-        for image, camera in zip(frame.images, self._rig.cameras, strict=False):
-            if image.shape != (shape := camera.size[::-1]) or image.dtype != np.uint8:
-                raise InputError(
-                    f"an image is {image.dtype} of shape {image.shape}, but its camera's are uint8 "
-                    f"of shape {shape}"
-                )
+        self._badly_stamped += 1
+        if not 0 <= frame.stamp_ns <= _MAX_STAMP_NS:
+            complaint = f"skipping images with negative or oversized stamps, first {frame.stamp_ns}"
+            self._faults.add(Fault.STRAY_STAMPS, complaint)
+            return
         if len(frame.images) < len(self._rig.cameras):
             complaint = "using one camera where the second has no image with the same stamp"
             self._faults.add(Fault.UNPAIRED_FRAMES, complaint, notable=_NOTABLE_FRAMES)
         for each in self._images.admit(frame):
             self._count_missing(each.stamp_ns)
             self._frames.append(each)
-            self._unused += 1
+            self._unused, self._badly_stamped = self._unused + 1, 0
         while len(self._frames) > _MAX_WAITING_FRAMES:
             self._frames.popleft()
             self._skip_uncovered(1)

@@ -117,7 +117,7 @@ class Robot:
         """Queue the last keyframes and the farewell. Tick on until nothing is unacknowledged."""
         self._intake.finish()
         self._post_keyframes(final=True)
-        self._post(None)
+        self._outbox.put(self._message(None))
 
     def _post_keyframes(self, final: bool) -> None:
         """Keyframes lag, and wait while the odometry is in doubt, so a failure never gets out."""
@@ -125,7 +125,16 @@ class Robot:
             with self.stages("keyframes"):
                 maker = self._keyframe_maker(window)
                 for keyframe in maker.take(final):
-                    maker.budget.charge(len(encode(self._post(keyframe))))
+                    message = self._message(keyframe)
+                    try:
+                        decode(data := encode(message))
+                    except ProtocolError as error:
+                        # The server would refuse it too, and the outbox would resend it for ever.
+                        # Later keyframes build on its tracks, so the session ends here.
+                        self.odometry.restart(f"a keyframe cannot be sent, as {error}")
+                        return
+                    self._outbox.put(message)
+                    maker.budget.charge(len(data))
 
     def _keyframe_maker(self, window: Window) -> KeyframeMaker:
         """That of the current session. Each start of the odometry begins one."""
@@ -135,7 +144,6 @@ class Robot:
             self._keyframes = KeyframeMaker(self.odometry, window, *parts)
         return self._keyframes
 
-    def _post(self, keyframe: Keyframe | None) -> Uplink:
+    def _message(self, keyframe: Keyframe | None) -> Uplink:
         ids = self.name, self._run, self._session, self._models[0].fingerprint
-        self._outbox.put(message := Uplink(*ids, self.tally, keyframe))
-        return message
+        return Uplink(*ids, self.tally, keyframe)

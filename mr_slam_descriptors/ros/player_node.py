@@ -18,7 +18,7 @@ from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.ros import conversions, names, transport
 from mr_slam_descriptors.ros.host import Host
 from mr_slam_descriptors.ros.plan import check_rate
-from mr_slam_descriptors.sensors import Frame, ImuSample, Measurement, Playtime
+from mr_slam_descriptors.sensors import MAX_PAUSE_NS, Frame, ImuSample, Measurement, Playtime
 
 _DELIVERY_S = 3
 
@@ -76,7 +76,7 @@ class PlayerNode:
             self._host.spin()
 
     def _play(self) -> None:
-        start_s, playtime, faults = time.monotonic(), Playtime(), Faults(_log)
+        start_s, playtime, faults = time.monotonic(), Playtime(MAX_PAUSE_NS), Faults(_log)
         for measurement in self._recording.read(faults):
             playtime.advance(measurement.stamp_ns)
             due_s = start_s + playtime.elapsed_ns * 1e-9 / self._rate
