@@ -137,7 +137,7 @@ def _read(
             cells = split(line)
             if not "".join(cells).strip() or cells == header:
                 continue
-            if not rows and not _STARTS_AS_NUMBER.match(cells[0]):
+            if not rows and _is_text(cells, len(columns)):
                 places = _named_places(split(line.lstrip("# ")), columns) or places
                 header = cells
                 continue
@@ -159,6 +159,12 @@ def _read(
     if not rows:
         raise InputError(f"{path}: the table has no rows; expected {layout}")
     return rows
+
+
+def _is_text(cells: list[str], values: int) -> bool:
+    """Whether a line is a comment, title or header, rather than a row whose stamp is damaged."""
+    numeric = [bool(_STARTS_AS_NUMBER.match(cell)) for cell in cells]
+    return cells[0].startswith("#") or (not numeric[0] and sum(numeric) < values)
 
 
 def _named_places(header: Sequence[str], columns: dict[str, int]) -> list[int] | None:

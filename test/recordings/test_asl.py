@@ -48,7 +48,9 @@ def test_tables_as_people_save_them_read_the_same(brief, resave):
     assert contents(brief / "mav0") == clean
 
 
-@pytest.mark.parametrize("row", ["5;0;0;0;0;0;0", "5,0,0", "5.5,0,0,0,0,0,0", "5,0,0,0,0,0,x"])
+@pytest.mark.parametrize(
+    "row", ["5;0;0;0;0;0;0", "5,0,0", "5.5,0,0,0,0,0,0", "5,0,0,0,0,0,x", ",0,0,0,0,0,0"]
+)
 def test_a_bad_row_is_named_by_file_and_line(brief, row):
     table = brief / "mav0/imu0/data.csv"
     header, rest = table.read_text().split("\n", 1)
