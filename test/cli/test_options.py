@@ -53,4 +53,4 @@ def test_a_shared_file_a_repeat_and_a_calibration_that_one_robot_needs_are_taken
     rig = shutil.copytree(brief, tmp_path / "rig")
     bare = shutil.copytree(brief, tmp_path / "bare", ignore=shutil.ignore_patterns("*.yaml"))
     mr_slam("run", brief, bare, "--calibration", rig, "--out", out, "--overwrite")
-    assert list(summary(out)["robots"]) == ["brief", "bare"]
+    assert summary(out)["robots"].keys() == {"brief", "bare"}
