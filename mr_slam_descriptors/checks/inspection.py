@@ -53,9 +53,10 @@ def inspect(recording: Recording, on_frames: Callable[[int], None]) -> Iterator[
 
 
 def _check_units(frames_ns: list[int], samples_ns: list[int], rig: Rig) -> Iterator[Finding]:
-    source = ("IMU's samples", ImuSample) if rig.has_imu else ("odometry's poses", PoseSample)
-    for name, kind, stamps in (("images", Frame, frames_ns), (*source, samples_ns)):
-        if unit := wrong_unit(stamps, kind):
+    source = "IMU's samples" if rig.has_imu else "odometry's poses"
+    samples_unit = wrong_unit(samples_ns, ImuSample if rig.has_imu else PoseSample)
+    for name, unit in (("images", wrong_unit(frames_ns, Frame)), (source, samples_unit)):
+        if unit:
             yield Finding(f"The {name} seem to be stamped in {unit}", "stamp them in nanoseconds")
 
 
