@@ -109,6 +109,7 @@ def _is_jump(step: np.ndarray, elapsed_s: float) -> bool:
     return bool(too_far or angle_rad(step) > _JUMP_RAD + _MAX_RAD_S * elapsed_s)
 
 
+@np.errstate(invalid="ignore")  # a fit that has failed may be infinite
 def _is_clear_of_cameras(window: Window, fit: Fit) -> np.ndarray:
     """Whether each landmark keeps its distance from the cameras that observe it.
 
