@@ -89,14 +89,15 @@ def _end(stamps: np.ndarray) -> int:
 
 
 def stretches(rows: Sequence[Row], source: Path, faults: Faults) -> list[list[Row]]:
-    """Split a table where its clock steps back, and sort each stretch. A repeated row goes."""
-    distinct = list(dict.fromkeys(rows))
-    bounds = [0, *clock_steps([row[0] for row in distinct]), len(distinct)]
-    parts = [distinct[start:end] for start, end in pairwise(bounds)]
-    backward = sum(later[0] < earlier[0] for part in parts for earlier, later in pairwise(part))
-    if strays := backward + len(rows) - len(distinct):
-        complaint = f"{source}: sorting rows that are out of order, and skipping repeated ones"
-        faults.add(Fault.STRAY_STAMPS, complaint, strays)
+    """Split a table where its clock steps back, and sort each stretch."""
+    first_places: dict[Row, int] = {}  # rows that were written twice are no sign of a step
+    for place, row in enumerate(rows):
+        first_places.setdefault(row, place)
+    places = list(first_places.values())
+    steps = [places[step] for step in clock_steps([row[0] for row in first_places])]
+    parts = [rows[start:end] for start, end in pairwise([0, *steps, len(rows)])]
+    if backward := sum(b[0] < a[0] for part in parts for a, b in pairwise(part)):
+        faults.add(Fault.STRAY_STAMPS, f"{source}: sorting rows that are out of order", backward)
     return [sorted(part, key=itemgetter(0)) for part in parts]
 
 

@@ -79,7 +79,6 @@ DISORDERS = {
     "halves swapped": lambda rows: rows[len(rows) // 2 :] + rows[: len(rows) // 2],
     "a late block": lambda rows: rows[:10] + rows[20:50] + rows[10:20] + rows[50:],
     "a late row": lambda rows: rows[:5] + rows[6:] + rows[5:6],
-    "a block twice": lambda rows: rows[:40] + rows[20:],
 }
 
 
@@ -93,6 +92,12 @@ def test_rows_out_of_order_play_as_a_clean_table_does(brief, reorder):
     clean = everything()
     write_tables(brief, reorder=reorder)
     assert everything() == clean
+
+
+def test_rows_that_were_written_twice_are_no_step_of_the_clock(brief):
+    write_tables(brief, reorder=lambda rows: rows[:40] + rows[20:])
+    stamps = [item[0] for item in played(brief) if isinstance(item, ImuSample)]
+    assert stamps == sorted(stamps_ns(5) + stamps_ns(5)[20:40])
 
 
 def test_disorder_beside_a_step_is_sorted_within_its_stretch(brief):
