@@ -34,8 +34,9 @@ class Background:
             if self._atlas:
                 self._server.finish_atlas(self._atlas)
         finally:
-            for job in filter(None, (self._atlas, self._adjustment)):
-                job.cancel()
+            for job in (self._atlas, self._adjustment):
+                if job:
+                    job.cancel()
 
     def poll(self) -> None:
         if self._atlas and self._atlas.done:

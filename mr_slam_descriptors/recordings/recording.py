@@ -17,12 +17,10 @@ from mr_slam_descriptors.recordings.rig_files import (
     holds_sensor_files,
     tum_vi_calibration,
 )
-from mr_slam_descriptors.recordings.stamped import read_tum
+from mr_slam_descriptors.recordings.stamped import MAX_POSE_PERIOD_S, read_tum
 from mr_slam_descriptors.sensors import Frame, Measurement, PoseSample
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
-
-_MAX_ODOMETRY_PERIOD_S = 1.0  # 1 kHz in milliseconds; half of it already starts a new session
 
 
 class _Source(Protocol):
@@ -67,7 +65,7 @@ def open_recording(path: Path | str, settings: Settings | None = None) -> Record
     files, with_imu = _rig_files(path, settings), not settings.odometry
     tum_file, poses = Path(settings.odometry).expanduser(), []
     if not with_imu and (tum_file.is_file() or not is_bag(path)):
-        rows = read_tum(tum_file, _MAX_ODOMETRY_PERIOD_S)
+        rows = read_tum(tum_file, MAX_POSE_PERIOD_S)
         poses = [
             [PoseSample(stamp_ns, row[:3], row[3:]) for stamp_ns, row in stretch]
             for stretch in stretches(rows, tum_file, Faults())

@@ -27,6 +27,8 @@ _IMU_COLUMNS = dict(zip(_GYROSCOPE + _ACCELEROMETER, range(1, 7), strict=True))
 _TUM_COLUMNS = dict(zip(_POSITION + _QUATERNION, range(1, 8), strict=True))
 _ASL_POSE_COLUMNS = dict(zip(_POSITION + _QUATERNION, (1, 2, 3, 5, 6, 7, 4), strict=True))
 
+MAX_POSE_PERIOD_S = 4.0  # 250 Hz in milliseconds; poses at slow images are closer than this
+
 _STARTS_AS_NUMBER = re.compile(r"\s*[-+]?\.?\d")
 
 

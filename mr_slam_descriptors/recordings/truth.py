@@ -9,11 +9,16 @@ from mr_slam_descriptors.faults import Faults
 from mr_slam_descriptors.geometry import Trajectory
 from mr_slam_descriptors.recordings.clock import stretches
 from mr_slam_descriptors.recordings.rig_files import asl_root
-from mr_slam_descriptors.recordings.stamped import NumberRows, read_pose_table, read_tum, trajectory
+from mr_slam_descriptors.recordings.stamped import (
+    MAX_POSE_PERIOD_S,
+    NumberRows,
+    read_pose_table,
+    read_tum,
+    trajectory,
+)
 
 TRUTH_TABLE = "state_groundtruth_estimate0/data.csv"
 _TUM_VI_TRUTH_TABLE = "mocap0/data.csv"
-_MAX_PERIOD_S = 4.0  # 250 Hz in milliseconds; keyframes, as a reference, are closer than this
 
 
 def read_truths(sources: Mapping[str, Path]) -> dict[str, Trajectory]:
@@ -26,7 +31,7 @@ def read_truths(sources: Mapping[str, Path]) -> dict[str, Trajectory]:
         if table := next(filter(Path.is_file, tables), None):
             truths[name] = _unambiguous(table, read_pose_table(table))
         elif path.suffix.lower() in (".tum", ".txt"):
-            truths[name] = _unambiguous(path, read_tum(path, _MAX_PERIOD_S))
+            truths[name] = _unambiguous(path, read_tum(path, MAX_POSE_PERIOD_S))
     return truths
 
 
