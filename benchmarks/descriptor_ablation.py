@@ -15,10 +15,10 @@ import numpy as np
 
 from benchmarks.runs import MR_SLAM
 from benchmarks.tables import print_table
-from mr_slam_descriptors.descriptors.student import Student
-from mr_slam_descriptors.training.names import RECIPES
-from mr_slam_descriptors.training.scoring import score
-from mr_slam_descriptors.training.sources.folders import read_trial
+from mr_slam_descriptors.learning.descriptor.names import RECIPES
+from mr_slam_descriptors.learning.descriptor.scoring import score
+from mr_slam_descriptors.learning.descriptor.sources.folders import read_trial
+from mr_slam_descriptors.robot.descriptors.student import Student
 
 
 def descriptor(*arguments: object) -> None:

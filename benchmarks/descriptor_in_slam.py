@@ -16,10 +16,10 @@ import torch
 
 from benchmarks.runs import run, total
 from benchmarks.tables import print_table
-from mr_slam_descriptors.descriptors.patches import SIDE
+from mr_slam_descriptors.learning.descriptor.export import export_onnx
+from mr_slam_descriptors.robot.descriptors.patches import SIDE
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import STUDENT
-from mr_slam_descriptors.training.export import export_onnx
 
 BRIEF_BITS, BOX_PX = 256, 5
 UNLIMITED = 100_000

@@ -18,14 +18,14 @@ import cv2
 import numpy as np
 
 from benchmarks.tables import print_table
-from mr_slam_descriptors.descriptors.student import Student
-from mr_slam_descriptors.process import limit_library_threads
+from mr_slam_descriptors.learning.descriptor import networks
+from mr_slam_descriptors.learning.descriptor.export import export_onnx
+from mr_slam_descriptors.learning.descriptor.scoring import fpr95_percent, hamming_distances, score
+from mr_slam_descriptors.learning.descriptor.sources.folders import read_trial
+from mr_slam_descriptors.learning.descriptor.sources.patch_set import Trial
+from mr_slam_descriptors.robot.descriptors.student import Student
+from mr_slam_descriptors.runtime.process import limit_library_threads
 from mr_slam_descriptors.share import STUDENT
-from mr_slam_descriptors.training import networks
-from mr_slam_descriptors.training.export import export_onnx
-from mr_slam_descriptors.training.scoring import fpr95_percent, hamming_distances, score
-from mr_slam_descriptors.training.sources.folders import read_trial
-from mr_slam_descriptors.training.sources.patch_set import Trial
 
 COUNT = 500
 CELL_PX = 96  # of the mosaic: a patch, and a margin for descriptors that read beyond it

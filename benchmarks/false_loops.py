@@ -17,12 +17,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tables import print_table
-from mr_slam_descriptors.evaluation.error import ate_m
-from mr_slam_descriptors.geometry import Trajectory, from_row, inverse
-from mr_slam_descriptors.process import limit_library_threads
-from mr_slam_descriptors.server.atlas import Atlas, Snapshot, build_atlas
-from mr_slam_descriptors.server.loops import Loops
-from mr_slam_descriptors.server.routes import Route, Routes
+from mr_slam_descriptors.numerics.geometry import Trajectory, from_row, inverse
+from mr_slam_descriptors.results.error import ate_m
+from mr_slam_descriptors.runtime.process import limit_library_threads
+from mr_slam_descriptors.server.loops.constraints import Loops
+from mr_slam_descriptors.server.optimisation.atlas import Atlas, Snapshot, build_atlas
+from mr_slam_descriptors.server.optimisation.odometry_paths import OdometryPath, OdometryPaths
 
 # Deviations in rad and m of a step and of a loop, about as each graph's residuals show them.
 GRAPHS = {
@@ -50,7 +50,7 @@ def read_graph(path: Path, errors: list[tuple[float, float]]) -> Snapshot:
         own = np.flatnonzero(stepping & (a[:, 0] == session))
         steps = T_a_b[own[np.argsort(a[own, 1])]]
         poses = np.array(list(accumulate(steps, np.matmul, initial=np.eye(4))))
-        routes.append(Route(poses, np.tile(errors[0], (len(steps), 1))))
+        routes.append(OdometryPath(poses, np.tile(errors[0], (len(steps), 1))))
     covariance = np.diag(np.repeat(errors[1], 3) ** 2)
     return Snapshot(
         routes, as_loops(a[~stepping], b[~stepping], T_a_b[~stepping], covariance), False
@@ -65,7 +65,7 @@ def as_loops(a: np.ndarray, b: np.ndarray, T_a_b: np.ndarray, covariance: np.nda
 
 
 def spoil(clean: Snapshot, seed: int) -> Snapshot:
-    rng, routes, true = np.random.default_rng(seed), Routes(clean.routes), clean.loops
+    rng, routes, true = np.random.default_rng(seed), OdometryPaths(clean.routes), clean.loops
     runs = len(true) // 2 // RUN
     lengths = np.repeat([RUN, 1], [runs, len(true) - RUN * runs])
     roomy = np.flatnonzero(routes.sessions[:-RUN] == routes.sessions[RUN:])

@@ -15,12 +15,12 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from benchmarks.tables import print_table
-from mr_slam_descriptors.background import Background
-from mr_slam_descriptors.evaluation.error import ate_m
-from mr_slam_descriptors.process import limit_library_threads
 from mr_slam_descriptors.protocol.codec import encode
-from mr_slam_descriptors.protocol.records import Tally, Uplink
-from mr_slam_descriptors.server.atlas import Atlas, Snapshot
+from mr_slam_descriptors.protocol.records import Statistics, Uplink
+from mr_slam_descriptors.results.error import ate_m
+from mr_slam_descriptors.runtime.background import Background
+from mr_slam_descriptors.runtime.process import limit_library_threads
+from mr_slam_descriptors.server.optimisation.atlas import Atlas, Snapshot
 from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.simulation.motion import Patrol
 from mr_slam_descriptors.simulation.tracks import PERIOD_S, Scenery, TrackSimulation
@@ -49,7 +49,7 @@ def simulation(robot: int, seconds: float) -> TrackSimulation:
 
 def messages(robot: int, seconds: float) -> list[bytes]:
     keyframes = enumerate(simulation(robot, seconds).keyframes())
-    return [encode(Uplink(f"r{robot}", 0, 0, 0, Tally(), each, n)) for n, each in keyframes]
+    return [encode(Uplink(f"r{robot}", 0, 0, 0, Statistics(), each, n)) for n, each in keyframes]
 
 
 def serve(streams: list[list[bytes]], seconds: float) -> list[object]:

@@ -29,7 +29,7 @@ while not ended:
 
 
 def row(recording: Path) -> list[object]:
-    from mr_slam_descriptors.ros.plan import plan
+    from mr_slam_descriptors.ros.launch.euroc import plan
 
     with tempfile.TemporaryDirectory() as out:
         planned = plan({"recordings": f"r={recording}", "output": out, "mono": "true"})

@@ -24,17 +24,17 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.tables import print_table
-from mr_slam_descriptors.evaluation.error import ate_m
-from mr_slam_descriptors.faults import Faults
-from mr_slam_descriptors.geometry import Trajectory, from_row
-from mr_slam_descriptors.odometry.filter import Filter
-from mr_slam_descriptors.odometry.initialiser import Initialiser
-from mr_slam_descriptors.odometry.odometry import Odometry
-from mr_slam_descriptors.odometry.tracker import Tracker
-from mr_slam_descriptors.process import limit_library_threads
+from mr_slam_descriptors.numerics.geometry import Trajectory, from_row
+from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.recordings.truth import read_truths
+from mr_slam_descriptors.results.error import ate_m
 from mr_slam_descriptors.robot.intake import Intake
+from mr_slam_descriptors.robot.odometry.filter import Filter
+from mr_slam_descriptors.robot.odometry.initialiser import Initialiser
+from mr_slam_descriptors.robot.odometry.odometry import Odometry
+from mr_slam_descriptors.robot.odometry.tracker import Tracker
+from mr_slam_descriptors.runtime.process import limit_library_threads
 from mr_slam_descriptors.settings import Settings
 
 YARDSTICK = Path(__file__).resolve().parents[2] / "shared" / "tools" / "yardstick.py"
@@ -54,7 +54,7 @@ from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.settings import Settings
 recording = open_recording(pathlib.Path(sys.argv[1]), Settings())
 robot, measurements = Robot("r", recording.calibration.rig, Settings()), recording.read()
-while not robot.tally.frames:
+while not robot.statistics.frames:
     robot.add(next(measurements))
 """
 

@@ -13,19 +13,19 @@ from typing import Any
 import numpy as np
 
 from benchmarks.tables import print_table
-from mr_slam_descriptors.place import options
-from mr_slam_descriptors.place.codes import agreements
-from mr_slam_descriptors.place.features import Features
-from mr_slam_descriptors.place.federation.simulation import clients_for, simulate
-from mr_slam_descriptors.place.federation.splits import split
-from mr_slam_descriptors.place.learner import Learner
-from mr_slam_descriptors.place.model_file import pretrained
-from mr_slam_descriptors.place.network import PlaceModel
-from mr_slam_descriptors.place.options import Cropping, Federation, Training
-from mr_slam_descriptors.place.photos import Domains
-from mr_slam_descriptors.place.retrieval import Member, probabilities
-from mr_slam_descriptors.place.scoring import Scores, right_answers, score
-from mr_slam_descriptors.place.sources.naming import read_domains
+from mr_slam_descriptors.learning.place import options
+from mr_slam_descriptors.learning.place.codes import agreements
+from mr_slam_descriptors.learning.place.features import Features
+from mr_slam_descriptors.learning.place.federation.simulation import clients_for, simulate
+from mr_slam_descriptors.learning.place.federation.splits import split
+from mr_slam_descriptors.learning.place.learner import Learner
+from mr_slam_descriptors.learning.place.model_file import pretrained
+from mr_slam_descriptors.learning.place.network import PlaceModel
+from mr_slam_descriptors.learning.place.options import Cropping, Federation, Training
+from mr_slam_descriptors.learning.place.photos import Domains
+from mr_slam_descriptors.learning.place.retrieval import RobotRecord, probabilities
+from mr_slam_descriptors.learning.place.scoring import Scores, right_answers, score
+from mr_slam_descriptors.learning.place.sources.naming import read_domains
 
 SEEDS = (0, 1, 2)
 
@@ -46,12 +46,12 @@ class Trial:
         self._encoder = pretrained(options.BACKBONE)
         self._features = Features(self._encoder)
 
-    def central(self, seed: int, steps: int = options.STEPS, whole: bool = False) -> Member:
+    def central(self, seed: int, steps: int = options.STEPS, whole: bool = False) -> RobotRecord:
         model = PlaceModel(pretrained(options.BACKBONE) if whole else self._encoder, whole)
         learner = Learner(model, self._training, Training(seed), self._features)
         for _ in range(steps):
             learner.step()
-        return Member(model, Features(model.encoder) if whole else self._features)
+        return RobotRecord(model, Features(model.encoder) if whole else self._features)
 
     def federated(
         self,
@@ -60,22 +60,22 @@ class Trial:
         federation: Federation = Federation(),  # noqa: B008
         sites: int = 1,
         augmentations: Sequence[str] = (Training.augmentation,),
-    ) -> Member:
+    ) -> RobotRecord:
         model = PlaceModel(self._encoder)
         shares = split(self._training, how, federation.clients, seed, self._features)
         trainings = [Training(seed, augmentation=each) for each in augmentations]
         clients = clients_for(model, shares, trainings, sites, self._features)
         simulate(model, clients, federation, partial(print, file=sys.stderr))
-        return Member(model, self._features)
+        return RobotRecord(model, self._features)
 
-    def score(self, *members: Member, cropping: Cropping = Cropping()) -> Scores:  # noqa: B008
+    def score(self, *members: RobotRecord, cropping: Cropping = Cropping()) -> Scores:  # noqa: B008
         test = self._test
         return score(probabilities(members, test.reference, test.queries, cropping), self._right)
 
-    def score_codes(self, member: Member) -> Scores:
+    def score_codes(self, member: RobotRecord) -> Scores:
         return score(agreements(member, self._test.reference, self._test.queries), self._right)
 
-    def by_seed(self, make: Callable[[int], Member]) -> list[Scores]:
+    def by_seed(self, make: Callable[[int], RobotRecord]) -> list[Scores]:
         return [self.score(make(seed)) for seed in SEEDS]
 
 

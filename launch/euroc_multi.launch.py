@@ -2,8 +2,8 @@
 
 from launch.launch_description import LaunchDescription
 
-from mr_slam_descriptors.ros.launching import describe
-from mr_slam_descriptors.ros.plan import launch_arguments, plan
+from mr_slam_descriptors.ros.launch.description import describe
+from mr_slam_descriptors.ros.launch.euroc import launch_arguments, plan
 
 
 def generate_launch_description() -> LaunchDescription:

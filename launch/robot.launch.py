@@ -2,8 +2,8 @@
 
 from launch.launch_description import LaunchDescription
 
-from mr_slam_descriptors.ros.launching import describe
-from mr_slam_descriptors.ros.machines import ROBOT_ARGUMENTS, robot_plan
+from mr_slam_descriptors.ros.launch.description import describe
+from mr_slam_descriptors.ros.launch.machines import ROBOT_ARGUMENTS, robot_plan
 
 
 def generate_launch_description() -> LaunchDescription:

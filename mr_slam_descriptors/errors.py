@@ -10,7 +10,7 @@ class InputError(Exception):
 
 
 @contextmanager
-def blaming(source: Path | str, *kinds: type[Exception]) -> Iterator[None]:
+def as_input_error(source: Path | str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn a failure to read `source`, or an error of one of `kinds`, into an InputError."""
     kinds += (OSError, UnicodeError)
     try:

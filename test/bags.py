@@ -12,7 +12,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from mr_slam_descriptors.recordings import messages
 from mr_slam_descriptors.recordings.recording import open_recording
-from mr_slam_descriptors.sensors import Frame, ImuSample
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample
 from mr_slam_descriptors.settings import Settings
 
 EUROC_TOPICS = ("/cam0/image_raw", "/cam1/image_raw")

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from mr_slam_descriptors.process import limit_library_threads
+from mr_slam_descriptors.runtime.process import limit_library_threads
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.recorder import record
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from mr_slam_descriptors.geometry import from_row
+from mr_slam_descriptors.numerics.geometry import from_row
 
 
 class Processes:

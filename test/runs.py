@@ -4,12 +4,12 @@ from collections import deque
 
 import numpy as np
 
-from mr_slam_descriptors.evaluation.error import ate_m
-from mr_slam_descriptors.faults import Faults
-from mr_slam_descriptors.geometry import Trajectory
+from mr_slam_descriptors.numerics.geometry import Trajectory
 from mr_slam_descriptors.protocol.codec import decode
-from mr_slam_descriptors.robot.outbox import Outbox
+from mr_slam_descriptors.protocol.faults import Faults
+from mr_slam_descriptors.results.error import ate_m
 from mr_slam_descriptors.robot.robot import Robot
+from mr_slam_descriptors.robot.uplink.outbox import Outbox
 from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.settings import Settings
 
@@ -44,12 +44,12 @@ class Run:
 
 
 def deliver(server, messages, uplink, downlink):
-    """Each through its robot's outbox, at its tally's time. Returns the times and sizes sent."""
-    waiting, sent = deque(sorted(messages, key=lambda each: each.tally.duration_s)), []
+    """Send each through its robot's outbox when it is due. Return the times and sizes sent."""
+    waiting, sent = deque(sorted(messages, key=lambda each: each.statistics.duration_s)), []
     outboxes = {m.robot: Outbox(Faults(), Settings().max_uplink_bytes_per_s) for m in waiting}
     for now_ns in range(0, 600 * 10**9, 50_000_000):
         now_s = now_ns * 1e-9
-        while waiting and waiting[0].tally.duration_s <= now_s:
+        while waiting and waiting[0].statistics.duration_s <= now_s:
             outboxes[waiting[0].robot].put(waiting.popleft())
         for robot, outbox in outboxes.items():
             if data := outbox.tick(now_ns):

@@ -5,14 +5,14 @@ import zlib
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.geometry import pose
-from mr_slam_descriptors.odometry.inertial import ImuState
+from mr_slam_descriptors.numerics.geometry import pose
 from mr_slam_descriptors.protocol.codec import encode
-from mr_slam_descriptors.protocol.records import Tally, Uplink
+from mr_slam_descriptors.protocol.records import Statistics, Uplink
+from mr_slam_descriptors.robot.odometry.inertial import ImuState
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.tracks import Scenery, TrackSimulation
 
-TALLY = Tally(10, 2.5, (0.5, 1.5, 0.25), (3, 0, 0, 0, 0, 0, 0, 1))
+STATISTICS = Statistics(10, 2.5, (0.5, 1.5, 0.25), (3, 0, 0, 0, 0, 0, 0, 1))
 
 
 def random_pose(rng, spread=1.0):
@@ -36,7 +36,7 @@ def flight_keyframes(world, seed, start_rad=0.0, count=20, drift_rad=0.0):
 
 
 def uplink(keyframe, robot="ada", session=0, sequence=0, oldest_held=0, model=7):
-    return Uplink(robot, 0, session, model, TALLY, keyframe, sequence, oldest_held)
+    return Uplink(robot, 0, session, model, STATISTICS, keyframe, sequence, oldest_held)
 
 
 def resealed(message):

@@ -7,34 +7,37 @@ import pytest
 from programs import ROOT
 
 PACKAGE = "mr_slam_descriptors"
-# What each part may import. The other modules at the top are open to all, and import no part.
-ROBOT = {"robot", "odometry", "descriptors", "protocol"}
-MAPPING = {"server", "evaluation", "protocol"}
+# These are open to all. A name covers everything below it.
+FOUNDATIONS = {"errors", "settings", "share", "runtime.process", "runtime.atomic_file"}
+MEASURED = {"numerics", "sensors", "protocol"}
 ALLOWED = {
-    "protocol": set(),
-    "recordings": {"protocol"},
-    "odometry": {"protocol"},
-    "descriptors": {"protocol"},
-    "robot": ROBOT,
-    "server": {"protocol"},
-    "evaluation": MAPPING,
-    "checks": {"recordings", "odometry"},
-    "simulation": {"recordings", "descriptors", "protocol", "evaluation"},
-    "training": {"recordings", *ROBOT},
-    "place": {"recordings", "protocol"},
-    "background": {"server"},
-    "offline": {"recordings", "robot", *MAPPING},
-    "api": {"recordings", "robot", *MAPPING},
-    "ros": {"recordings", "simulation", "background", *ROBOT, *MAPPING},
+    **{name: set() for name in FOUNDATIONS},
+    "__init__": set(),
+    "numerics": set(),
+    "sensors": {"numerics"},
+    "protocol": {"numerics"},
+    "recordings": MEASURED,
+    "robot.odometry": MEASURED,
+    "robot.descriptors": MEASURED,
+    "robot.uplink": {*MEASURED, "robot.odometry", "robot.descriptors"},
+    "robot": MEASURED,
+    "server": {"numerics", "protocol"},
+    "results": {"numerics", "protocol", "server"},
+    "checks": {*MEASURED, "recordings", "robot.odometry"},
+    "simulation": {*MEASURED, "recordings", "robot.descriptors", "results"},
+    "learning": {*MEASURED, "recordings", "robot"},
+    "runtime": {*MEASURED, "recordings", "robot", "server", "results"},
+    "api": {*MEASURED, "recordings", "robot", "server", "results"},
+    "ros": {*MEASURED, "recordings", "robot", "server", "results", "simulation", "runtime"},
+    "__main__": {"cli"},
 }
 ALLOWED["cli"] = set(ALLOWED)
-ALLOWED["__main__"] = {"cli"}
 LIBRARIES = {
     "rclpy": {"ros"},
-    "launch": {"ros"},
+    "launch": {"ros.launch"},
     "gtsam": {"server"},
     "faiss": {"server"},
-    "torch": {"training", "place", "cli", "onnx_export"},
+    "torch": {"learning", "cli"},
 }
 
 
@@ -42,17 +45,31 @@ def imports(file):
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            yield from (f"{prefix}{alias.name}".split(".") for alias in node.names)
+            yield from (f"{prefix}{alias.name}" for alias in node.names)
+
+
+def is_within(module, names):
+    return any(f"{module}.".startswith(f"{name}.") for name in names)
+
+
+def test_the_package_has_no_loose_modules():
+    loose = {file.stem for file in (ROOT / PACKAGE).glob("*.py")}
+    assert loose == {"__init__", "__main__", "api", "errors", "settings"}
 
 
 def test_imports_run_one_way():
     files, against = sorted((ROOT / PACKAGE).rglob("*.py")), []
     for file in files:
-        part = file.relative_to(ROOT / PACKAGE).parts[0].removesuffix(".py")
-        for top, *rest in imports(file):
-            closed = ALLOWED.keys() - ALLOWED.get(part, set()) - {part}
-            if (top == PACKAGE and rest[0] in closed) or part not in LIBRARIES.get(top, {part}):
-                against.append(f"{file}: {top} {rest}")
+        module = ".".join(file.relative_to(ROOT / PACKAGE).with_suffix("").parts)
+        layer = max((name for name in ALLOWED if is_within(module, [name])), key=len)
+        for imported in imports(file):
+            top, _, rest = imported.partition(".")
+            if top == PACKAGE:
+                allowed = is_within(rest, {layer, *ALLOWED[layer], *FOUNDATIONS})
+            else:
+                allowed = is_within(module, LIBRARIES.get(top, [module]))
+            if not allowed:
+                against.append(f"{module}: {imported}")
     assert len(files) > 100
     assert against == []
 
@@ -65,8 +82,8 @@ def test_imports_run_one_way():
         ("cli.run", {"torch", "rclpy"}),
         ("cli.descriptor", {"torch", "gtsam"}),
         ("cli.main", {"numpy", "numba"}),
-        ("ros.plan", {"rclpy", "gtsam"}),
-        ("ros.machines", {"rclpy", "numba"}),
+        ("ros.launch.euroc", {"rclpy", "gtsam"}),
+        ("ros.launch.machines", {"rclpy", "numba"}),
     ],
 )
 def test_a_part_loads_no_library_that_it_does_not_need(module, forbidden):

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import yaml
 
-from mr_slam_descriptors.evaluation.results import write_results
 from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.recordings.truth import read_truths
+from mr_slam_descriptors.results.results import write_results
+from mr_slam_descriptors.server.ingest.store import Store
 from mr_slam_descriptors.server.server import Server
-from mr_slam_descriptors.server.store import Store
 
 from bags import write_bag
 from links import BadLink, write_drifting_odometry

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from benchmarks import fleet
-from mr_slam_descriptors.evaluation.diagnosis import diagnose
 from mr_slam_descriptors.protocol.codec import encode
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.recordings.truth import read_truths
+from mr_slam_descriptors.results.diagnosis import diagnose
 from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.settings import Settings
 

@@ -22,7 +22,7 @@ STAND_IN = f"import os; print(*map(os.getenv, {list(SWITCHES)}), flush=True); os
     "arguments",
     [
         ["-c", "import mr_slam_descriptors.api"],
-        ["-c", "import mr_slam_descriptors.place.federation.client"],
+        ["-c", "import mr_slam_descriptors.learning.place.federation.client"],
         ["-m", "mr_slam_descriptors", "run", "recording"],
         ["-m", "benchmarks.descriptor_peers"],
         ["examples/build_map.py"],
@@ -39,7 +39,7 @@ def test_telemetry_is_off_before_a_library_is_imported(arguments, tmp_path):
 
 
 def test_events_are_switched_off_in_a_runtime_that_was_imported_first(monkeypatch):
-    from mr_slam_descriptors.descriptors import network
+    from mr_slam_descriptors.robot.descriptors import network
     from mr_slam_descriptors.share import STUDENT
 
     runtime, calls = network.onnxruntime, []

@@ -7,7 +7,7 @@ import numpy as np
 
 from mr_slam_descriptors.checks.findings import Finding
 from mr_slam_descriptors.checks.image_turns import ImageTurns
-from mr_slam_descriptors.sensors import Rig
+from mr_slam_descriptors.sensors.rig import Rig
 
 _SHIFTS_S = np.arange(-2, 2.001, 0.005)
 _MIN_TURNS, _MIN_TURN_RAD = 20, 0.004  # RMS, about the mean

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.camera import Camera
-from mr_slam_descriptors.geometry import unit
-from mr_slam_descriptors.odometry.tracker import Tracker, View
-from mr_slam_descriptors.sensors import Frame
+from mr_slam_descriptors.numerics.geometry import unit
+from mr_slam_descriptors.robot.odometry.tracker import Tracker, View
+from mr_slam_descriptors.sensors.camera import Camera
+from mr_slam_descriptors.sensors.measurements import Frame
 
 _TRACKS, _MIN_TRACKS = 150, 20
 _SPAN_NS, _MAX_SPAN_NS = 90_000_000, 300_000_000

@@ -7,11 +7,12 @@ import numpy as np
 from mr_slam_descriptors.checks.agreement import compare
 from mr_slam_descriptors.checks.findings import Finding
 from mr_slam_descriptors.checks.image_turns import ImageTurns
-from mr_slam_descriptors.faults import Fault, Faults
-from mr_slam_descriptors.geometry import GRAVITY_M_S2, from_row, inverse, to_vector
+from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, from_row, inverse, to_vector
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.recordings.recording import Recording
-from mr_slam_descriptors.sensors import Frame, ImuSample, PoseSample, Rig
-from mr_slam_descriptors.stamp_units import wrong_unit
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, PoseSample
+from mr_slam_descriptors.sensors.rig import Rig
+from mr_slam_descriptors.sensors.stamp_units import wrong_unit
 
 _MAX_TURNS = 1200  # two minutes' worth
 _LEAST_GAP_S, _GAP_PERIODS = 0.04, 3.5

@@ -5,9 +5,9 @@ from argparse import Namespace
 from mr_slam_descriptors.checks.inspection import inspect
 from mr_slam_descriptors.cli.progress import progress_bar
 from mr_slam_descriptors.cli.settings import given_settings, settings_among_options
-from mr_slam_descriptors.process import limit_library_threads
 from mr_slam_descriptors.recordings.names import name_recordings
 from mr_slam_descriptors.recordings.recording import open_recording
+from mr_slam_descriptors.runtime.process import limit_library_threads
 
 
 def check(arguments: Namespace) -> int:

@@ -4,12 +4,12 @@ import json
 from argparse import Namespace
 
 from mr_slam_descriptors.cli.preconditions import check_calibration_used, check_out, require_extra
-from mr_slam_descriptors.descriptors.student import Student
-from mr_slam_descriptors.process import load
+from mr_slam_descriptors.learning.descriptor.names import TEACHER_BITS
+from mr_slam_descriptors.learning.descriptor.scoring import score
+from mr_slam_descriptors.learning.descriptor.sources.folders import find_sources, read_trial
 from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
-from mr_slam_descriptors.training.names import TEACHER_BITS
-from mr_slam_descriptors.training.scoring import score
-from mr_slam_descriptors.training.sources.folders import find_sources, read_trial
+from mr_slam_descriptors.robot.descriptors.student import Student
+from mr_slam_descriptors.runtime.process import load
 
 
 def evaluate(arguments: Namespace) -> int:

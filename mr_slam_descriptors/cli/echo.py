@@ -8,7 +8,7 @@ from mr_slam_descriptors.ros.__main__ import require_ros
 
 def echo(arguments: Namespace) -> int:
     require_ros()
-    from mr_slam_descriptors.ros.listener import listen
+    from mr_slam_descriptors.ros.topics.listener import listen
 
     listen(arguments.topic, arguments.count, lambda data: print(describe(data), flush=True))
     return 0

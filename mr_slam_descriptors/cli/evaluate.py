@@ -3,18 +3,18 @@
 import json
 from argparse import Namespace
 
-from mr_slam_descriptors.errors import InputError, blaming
-from mr_slam_descriptors.evaluation.error import ate_m, with_truths
-from mr_slam_descriptors.evaluation.output import SUMMARY
+from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.protocol.records import check_name
 from mr_slam_descriptors.recordings.names import name_recordings
 from mr_slam_descriptors.recordings.stamped import read_trajectory
 from mr_slam_descriptors.recordings.truth import TRUTH_TABLE, read_truths
+from mr_slam_descriptors.results.error import ate_m, with_truths
+from mr_slam_descriptors.results.output import SUMMARY
 
 
 def evaluate(arguments: Namespace) -> None:
     folder, sources = arguments.results, name_recordings(arguments.truths)
-    with blaming(folder / SUMMARY, ValueError, LookupError, TypeError):
+    with as_input_error(folder / SUMMARY, ValueError, LookupError, TypeError):
         maps = [list(names) for names in json.loads((folder / SUMMARY).read_text())["maps"]]
         known = {check_name(name.partition(".")[0]) for names in maps for name in names}
     truths = read_truths(sources)

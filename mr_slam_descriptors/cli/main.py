@@ -10,9 +10,9 @@ from pathlib import Path
 from mr_slam_descriptors.cli.parser import Parser
 from mr_slam_descriptors.cli.place_arguments import add_place_commands
 from mr_slam_descriptors.cli.values import count, positive
-from mr_slam_descriptors.process import exit_with, load
+from mr_slam_descriptors.learning.descriptor.names import RECIPES, ROLES
+from mr_slam_descriptors.runtime.process import exit_with, load
 from mr_slam_descriptors.settings import PER_ROBOT, Settings
-from mr_slam_descriptors.training.names import RECIPES, ROLES
 
 _RECORDING = "an ASL folder, or a ROS 1 or ROS 2 bag; NAME=PATH names its robot"
 _PATCH_SOURCES = "photographs, posed views, sheets, a UBC set, HPatches or a recording"

@@ -6,7 +6,7 @@ from pathlib import Path
 from mr_slam_descriptors.cli.parser import given_options
 from mr_slam_descriptors.cli.preconditions import check_calibration_used, check_out, require_extra
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.process import load
+from mr_slam_descriptors.runtime.process import load
 
 _EXTRA = ("flwr", "onnx", "onnxscript", "safetensors", "torch", "transformers")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mr_slam_descriptors.cli.values import count, positive
-from mr_slam_descriptors.place import options
-from mr_slam_descriptors.place.options import Cropping, Federation, Training
+from mr_slam_descriptors.learning.place import options
+from mr_slam_descriptors.learning.place.options import Cropping, Federation, Training
 
 _SOURCE = "a folder per class, numbered images, a CSV of geotags, or ROBOT.tum=RECORDING"
 _RADII = "default: 25 m for geotags, 1.5 m on a trajectory, 2 along a route"

@@ -11,12 +11,12 @@ from mr_slam_descriptors.cli.place_training import (
     start_from,
     trainings_from,
 )
-from mr_slam_descriptors.place.features import Features
-from mr_slam_descriptors.place.federation import loopback
-from mr_slam_descriptors.place.federation.client import PlaceClient
-from mr_slam_descriptors.place.federation.simulation import clients_for, simulate
-from mr_slam_descriptors.place.federation.splits import split
-from mr_slam_descriptors.place.options import Federation
+from mr_slam_descriptors.learning.place.features import Features
+from mr_slam_descriptors.learning.place.federation import loopback
+from mr_slam_descriptors.learning.place.federation.client import PlaceClient
+from mr_slam_descriptors.learning.place.federation.simulation import clients_for, simulate
+from mr_slam_descriptors.learning.place.federation.splits import split
+from mr_slam_descriptors.learning.place.options import Federation
 
 _report = partial(print, flush=True)
 

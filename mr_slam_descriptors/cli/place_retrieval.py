@@ -7,14 +7,14 @@ from dataclasses import asdict
 import numpy as np
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.place.codes import agreements
-from mr_slam_descriptors.place.model_file import load_model
-from mr_slam_descriptors.place.options import Cropping
-from mr_slam_descriptors.place.photos import Photos
-from mr_slam_descriptors.place.retrieval import ensemble, probabilities
-from mr_slam_descriptors.place.scoring import right_answers, score
-from mr_slam_descriptors.place.sources.folders import read_observation
-from mr_slam_descriptors.place.sources.naming import read_domains, read_source
+from mr_slam_descriptors.learning.place.codes import agreements
+from mr_slam_descriptors.learning.place.model_file import load_model
+from mr_slam_descriptors.learning.place.options import Cropping
+from mr_slam_descriptors.learning.place.photos import Photos
+from mr_slam_descriptors.learning.place.retrieval import ensemble, probabilities
+from mr_slam_descriptors.learning.place.scoring import right_answers, score
+from mr_slam_descriptors.learning.place.sources.folders import read_observation
+from mr_slam_descriptors.learning.place.sources.naming import read_domains, read_source
 
 
 def query(arguments: Namespace) -> int:

@@ -8,14 +8,14 @@ import numpy as np
 from mr_slam_descriptors.cli.progress import progress_bar
 from mr_slam_descriptors.cli.replacing import replacing
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.place.export import export_onnx
-from mr_slam_descriptors.place.features import Features
-from mr_slam_descriptors.place.learner import Learner
-from mr_slam_descriptors.place.model_file import load_model, pretrained, save_model
-from mr_slam_descriptors.place.network import PlaceModel, Stream
-from mr_slam_descriptors.place.options import Training
-from mr_slam_descriptors.place.photos import Domains
-from mr_slam_descriptors.place.sources.naming import read_domains
+from mr_slam_descriptors.learning.place.export import export_onnx
+from mr_slam_descriptors.learning.place.features import Features
+from mr_slam_descriptors.learning.place.learner import Learner
+from mr_slam_descriptors.learning.place.model_file import load_model, pretrained, save_model
+from mr_slam_descriptors.learning.place.network import PlaceModel, Stream
+from mr_slam_descriptors.learning.place.options import Training
+from mr_slam_descriptors.learning.place.photos import Domains
+from mr_slam_descriptors.learning.place.sources.naming import read_domains
 
 _REPORT_STEPS = 25
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mr_slam_descriptors.errors import blaming
+from mr_slam_descriptors.errors import as_input_error
 
 
 @contextmanager
@@ -13,7 +13,7 @@ def replacing(out: Path) -> Iterator[Path]:
     partial = out.with_name(f".{out.name}.partial")
     try:
         yield partial
-        with blaming(out):
+        with as_input_error(out):
             partial.replace(out)
     finally:
         partial.unlink(missing_ok=True)

@@ -7,16 +7,16 @@ from pathlib import Path
 from mr_slam_descriptors.cli.progress import progress_bar
 from mr_slam_descriptors.cli.settings import given_settings, settings_among_options
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.evaluation.output import OdometryFile, output_folder
-from mr_slam_descriptors.evaluation.results import write_results
-from mr_slam_descriptors.evaluation.saving import OfflineRun
-from mr_slam_descriptors.evaluation.table import print_summary, require_a_map
-from mr_slam_descriptors.offline import Replay, run_fleet, started
-from mr_slam_descriptors.process import INTERRUPTED, limit_library_threads, stop_requests
 from mr_slam_descriptors.recordings.names import name_recordings
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.recordings.truth import read_truths
+from mr_slam_descriptors.results.output import OdometryFile, output_folder
+from mr_slam_descriptors.results.results import write_results
+from mr_slam_descriptors.results.saving import OfflineRun
+from mr_slam_descriptors.results.table import print_summary, require_a_map
 from mr_slam_descriptors.robot.robot import Robot
+from mr_slam_descriptors.runtime.offline import Replay, run_fleet, started
+from mr_slam_descriptors.runtime.process import INTERRUPTED, limit_library_threads, stop_requests
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.simulation import fleet
 

@@ -12,14 +12,14 @@ from torch import Tensor
 from mr_slam_descriptors.cli.preconditions import check_calibration_used
 from mr_slam_descriptors.cli.progress import progress_bar
 from mr_slam_descriptors.cli.replacing import replacing
-from mr_slam_descriptors.errors import InputError, blaming
-from mr_slam_descriptors.process import INTERRUPTED, stop_requests
-from mr_slam_descriptors.training.batches import PAIRS, Batches
-from mr_slam_descriptors.training.checkpoint import Checkpoint, Plan
-from mr_slam_descriptors.training.export import export_onnx
-from mr_slam_descriptors.training.fitting import consult, fit
-from mr_slam_descriptors.training.recipes import RECIPES
-from mr_slam_descriptors.training.sources.folders import find_sources, read_sources
+from mr_slam_descriptors.errors import InputError, as_input_error
+from mr_slam_descriptors.learning.descriptor.batches import PAIRS, Batches
+from mr_slam_descriptors.learning.descriptor.checkpoint import Checkpoint, Plan
+from mr_slam_descriptors.learning.descriptor.export import export_onnx
+from mr_slam_descriptors.learning.descriptor.fitting import consult, fit
+from mr_slam_descriptors.learning.descriptor.recipes import RECIPES
+from mr_slam_descriptors.learning.descriptor.sources.folders import find_sources, read_sources
+from mr_slam_descriptors.runtime.process import INTERRUPTED, stop_requests
 
 _SAVE_PERIOD_S = 30.0
 
@@ -104,7 +104,7 @@ def _learn(
                 if stop.is_set():
                     print(f"Stopped. To go on from {out}, repeat the command with --resume")
                     return INTERRUPTED
-    with blaming(arguments.out):
+    with as_input_error(arguments.out):
         out.replace(arguments.out)
     print(f"The {role} is in {arguments.out}")
     return 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mr_slam_descriptors.geometry import inverse, transform
+from mr_slam_descriptors.numerics.geometry import inverse, transform
 from mr_slam_descriptors.protocol.records import DESCRIPTOR_BYTES, TrackChanges
 
 # A track is four numbers, in these steps: log range, log error of range, azimuth and elevation.

@@ -4,19 +4,19 @@ from collections import Counter
 
 import numpy as np
 
-from mr_slam_descriptors.geometry import from_vector, to_vector
+from mr_slam_descriptors.numerics.geometry import from_vector, to_vector
 from mr_slam_descriptors.protocol.bits import BitReader, BitWriter, require
 from mr_slam_descriptors.protocol.records import (
     DESCRIPTOR_BITS,
     MAX_TRACKS,
     PLACE_CODE_BYTES,
+    ImuPreintegration,
     Keyframe,
-    Preintegral,
     TrackChanges,
 )
 
 _POSE_STEPS = np.repeat([2e-5, 1e-4], 3)  # a rotation vector in rad, a position in m
-# The fields of `Preintegral`, of which the noise is logarithmic.
+# The fields of `ImuPreintegration`, of which the noise is logarithmic.
 _MOTION_STEPS = np.repeat([2e-5, 2e-4, 1e-4], 3)
 _BIAS_STEPS = np.repeat([2e-5, 5e-4], 3)
 _LOG_NOISE_STEP = 0.1
@@ -69,7 +69,7 @@ def read_keyframe(stamp_ns: int, bits: BitReader, spent_bits: Counter[str]) -> K
     charge("poses")
     place_code = np.packbits(bits.flags(8 * PLACE_CODE_BYTES * has_place_code)).tobytes()
     charge("place_codes")
-    imu = _read_preintegral(bits) if has_imu else None
+    imu = _read_preintegration(bits) if has_imu else None
     charge("imu")
     previous, births = bits.integers(2).tolist()
     complaint = f"the keyframe is over the limit of {MAX_TRACKS} tracks"
@@ -93,11 +93,11 @@ def read_keyframe(stamp_ns: int, bits: BitReader, spent_bits: Counter[str]) -> K
     return Keyframe(stamp_ns, T_odom_imu, T_imu_cam, stereo, imu, tracks, external, place_code)
 
 
-def _read_preintegral(bits: BitReader) -> Preintegral:
+def _read_preintegration(bits: BitReader) -> ImuPreintegration:
     turn, velocity, position = (_read(bits, 9, _MAX_IMU_CODE) * _MOTION_STEPS).reshape(3, 3)
     bias = _read(bits, 6, _MAX_IMU_CODE) * _BIAS_STEPS
     noise = np.exp(_read(bits, 4, _MAX_NOISE_CODE) * _LOG_NOISE_STEP)
-    return Preintegral(turn, velocity, position, bias, noise)
+    return ImuPreintegration(turn, velocity, position, bias, noise)
 
 
 def _codes(numbers: np.ndarray, steps: np.ndarray | float) -> np.ndarray:

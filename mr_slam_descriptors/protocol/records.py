@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Fault
+from mr_slam_descriptors.protocol.faults import Fault
 
 MAX_NAME_LENGTH = 64
 ROBOT_NAME = re.compile(rf"(?!.*__)[A-Za-z][A-Za-z0-9_]{{0,{MAX_NAME_LENGTH - 1}}}")
@@ -40,7 +40,7 @@ class TrackChanges:
 
 
 @dataclass(frozen=True)
-class Preintegral:
+class ImuPreintegration:
     """The IMU's samples since the previous keyframe, summed in its frame there, without gravity."""
 
     turn_rad: np.ndarray  # (3,): a rotation vector
@@ -56,7 +56,7 @@ class Keyframe:
     T_odom_imu: np.ndarray  # (4, 4)
     T_imu_cam: np.ndarray  # (4, 4)
     stereo: bool  # ranges have a scale of their own, not just the odometry's
-    imu: Preintegral | None
+    imu: ImuPreintegration | None
     tracks: TrackChanges
     external: bool = False  # the pose is from the robot's own odometry, and of its base
     place_code: bytes = b""  # the mark of a place model's space, and then its bits
@@ -67,7 +67,7 @@ class Keyframe:
 
 
 @dataclass(frozen=True)
-class Tally:
+class Statistics:
     """A robot's work since it started."""
 
     frames: int = 0
@@ -79,10 +79,10 @@ class Tally:
 @dataclass(frozen=True)
 class Uplink:
     robot: str
-    run: int  # changes whenever the robot starts again
-    session: int  # counts the starts of its odometry in that run
+    boot_id: int  # changes whenever the robot starts again
+    session: int  # counts the starts of its odometry in that boot_id
     model: int  # fingerprint of the network that made the descriptors
-    tally: Tally
+    statistics: Statistics
     keyframe: Keyframe | None  # None in a robot's last message
     sequence: int = 0  # counts from zero in each session
     oldest_held: int = 0  # the robot can no longer resend this session's earlier messages
@@ -92,7 +92,7 @@ class Uplink:
 class Correction:
     """An acknowledgement, with the session's place in its map."""
 
-    run: int
+    boot_id: int
     session: int
     received: int  # every message with a lower sequence is saved
     early: int  # bit n: message `received + n` has come, but is not yet saved

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mr_slam_descriptors.geometry import to_row
+from mr_slam_descriptors.numerics.geometry import to_row
 from mr_slam_descriptors.protocol.bits import ProtocolError
 from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.protocol.records import Correction
@@ -15,13 +15,13 @@ def describe(data: bytes) -> str:
         return f"{len(data)} B unreadable: {error}"
     if isinstance(record, Correction):
         return (
-            f"{len(data)} B correction run={record.run:08x} session={record.session} "
+            f"{len(data)} B correction run={record.boot_id:08x} session={record.session} "
             f"received={record.received} map={record.map_id} T_map_odom={_pose(record.T_map_odom)}"
         )
-    ids = f"robot={record.robot} run={record.run:08x} session={record.session} "
+    ids = f"robot={record.robot} run={record.boot_id:08x} session={record.session} "
     ids += f"sequence={record.sequence}"
     if (keyframe := record.keyframe) is None:
-        return f"{len(data)} B farewell {ids} frames={record.tally.frames}"
+        return f"{len(data)} B farewell {ids} frames={record.statistics.frames}"
     tracks = keyframe.tracks
     return (
         f"{len(data)} B keyframe {ids} model={record.model:016x} stamp_ns={keyframe.stamp_ns} "

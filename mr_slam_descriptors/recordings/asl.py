@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Faults
+from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.recordings.bit_depth import sample_bits
 from mr_slam_descriptors.recordings.calibration import calibrate
 from mr_slam_descriptors.recordings.clock import interleave, stretches
@@ -17,7 +17,7 @@ from mr_slam_descriptors.recordings.frames import PAIRING_NS, FrameAssembler
 from mr_slam_descriptors.recordings.images import decode_grey
 from mr_slam_descriptors.recordings.rig_files import CAMERAS, RigFiles, asl_root
 from mr_slam_descriptors.recordings.stamped import read_image_table, read_imu_table
-from mr_slam_descriptors.sensors import Frame, ImuSample, Measurement
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, Measurement
 
 
 class AslFolder:

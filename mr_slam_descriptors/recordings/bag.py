@@ -15,8 +15,8 @@ from rosbags.rosbag2.reader import zstd  # type: ignore[attr-defined]
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 
-from mr_slam_descriptors.errors import InputError, blaming
-from mr_slam_descriptors.faults import Fault, Faults
+from mr_slam_descriptors.errors import InputError, as_input_error
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.recordings import clock, messages
 from mr_slam_descriptors.recordings.bag_storage import BagStorage, open_storage
 from mr_slam_descriptors.recordings.bag_topics import BagTopics
@@ -24,7 +24,7 @@ from mr_slam_descriptors.recordings.bit_depth import sample_bits
 from mr_slam_descriptors.recordings.calibration import calibrate
 from mr_slam_descriptors.recordings.frames import FrameAssembler
 from mr_slam_descriptors.recordings.rig_files import RigFiles
-from mr_slam_descriptors.sensors import Measurement
+from mr_slam_descriptors.sensors.measurements import Measurement
 
 _DAMAGE = (rosbag1.ReaderError, rosbag2.ReaderError, apsw.Error, struct.error)
 _DAMAGE_TO_COMPRESSION = (RuntimeError, EOFError, ValueError, zstd.ZstdError)
@@ -121,7 +121,7 @@ class Bag:
 
     @contextmanager
     def _open(self) -> Iterator[BagStorage]:
-        damage = blaming(
+        damage = as_input_error(
             f"{self._path}: unreadable bag ({_REPAIR})", *_DAMAGE, *_DAMAGE_TO_COMPRESSION
         )
         with damage, open_storage(self._path) as storage:

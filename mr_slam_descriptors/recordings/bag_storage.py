@@ -25,7 +25,7 @@ from rosbags.interfaces import Connection
 from rosbags.rosbag2.reader import zstd  # type: ignore[attr-defined]
 from rosbags.rosbag2.storage_mcap import McapReader, Schema
 
-from mr_slam_descriptors.errors import blaming
+from mr_slam_descriptors.errors import as_input_error
 from mr_slam_descriptors.recordings.bag_topics import absolute
 from mr_slam_descriptors.recordings.clock import clock_steps
 
@@ -133,7 +133,9 @@ def open_storage(path: Path) -> Iterator[BagStorage]:
 def _listed_files(folder: Path) -> tuple[list[Path], str]:
     """A ROS 2 bag's files, and whether each `file` or each `message` is compressed."""
     path = folder / "metadata.yaml"
-    with blaming(f"{path}: unreadable bag", yaml.YAMLError, KeyError, TypeError, AttributeError):
+    with as_input_error(
+        f"{path}: unreadable bag", yaml.YAMLError, KeyError, TypeError, AttributeError
+    ):
         metadata = yaml.safe_load(path.read_bytes())["rosbag2_bagfile_information"]
         paths = [folder / Path(name).name for name in metadata["relative_file_paths"]]
         compression = (metadata.get("compression_mode") or "").lower()

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.camera import Camera
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.geometry import inverse, pose
+from mr_slam_descriptors.numerics.geometry import inverse, pose
 from mr_slam_descriptors.recordings.documents import Section, agree
 from mr_slam_descriptors.recordings.rig_files import RigFiles
 from mr_slam_descriptors.recordings.ros_camera import CROPPED
-from mr_slam_descriptors.sensors import ImuNoise, Rig
+from mr_slam_descriptors.sensors.camera import Camera
+from mr_slam_descriptors.sensors.rig import ImuNoise, Rig
 
 _RADIAL_TANGENTIAL = ("radial-tangential", "radtan", "plumb_bob", "rational_polynomial", "none")
 _IS_EQUIDISTANT = dict.fromkeys(_RADIAL_TANGENTIAL, False) | {"equidistant": True}

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Fault, Faults
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 
 Row = TypeVar("Row", bound=tuple[Any, ...])  # its first item is a stamp in nanoseconds
 Item = TypeVar("Item")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from mr_slam_descriptors.errors import InputError, blaming
+from mr_slam_descriptors.errors import InputError, as_input_error
 
 _MAX_BYTES = 1_000_000
 
@@ -40,7 +40,7 @@ class Section:
 
     @classmethod
     def load(cls, path: Path) -> "Section":
-        with blaming(path, yaml.YAMLError, RecursionError, ValueError):
+        with as_input_error(path, yaml.YAMLError, RecursionError, ValueError):
             if path.stat().st_size > _MAX_BYTES:
                 raise InputError(f"{path}: expected a YAML file, of at most {_MAX_BYTES} bytes")
             # OpenCV's spelling of the directive, which OpenVINS's files carry, is not YAML.

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Fault, Faults
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.recordings.bit_depth import BitDepth
 from mr_slam_descriptors.recordings.calibration import Calibration
-from mr_slam_descriptors.sensors import Frame
+from mr_slam_descriptors.sensors.measurements import Frame
 
 PAIRING_NS = 1_000_000  # cameras on one trigger are often stamped microseconds apart
 _MAX_WAITING = 10  # images of one camera that wait for the other's

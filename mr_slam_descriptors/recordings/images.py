@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps
 
-from mr_slam_descriptors.errors import InputError, blaming
+from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.recordings.bit_depth import BitDepth, sample_bits
 
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -47,7 +47,7 @@ def decode_grey(file: Path | IO[bytes], source: str, upright: bool = False) -> n
 
 
 def _decode(file: Path | IO[bytes], source: str, mode: str, upright: bool) -> np.ndarray:
-    with blaming(f"{source}: unreadable image", *_DAMAGE), Image.open(file) as image:
+    with as_input_error(f"{source}: unreadable image", *_DAMAGE), Image.open(file) as image:
         if upright:
             ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "F":

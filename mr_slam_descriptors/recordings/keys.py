@@ -9,7 +9,7 @@ from dataclasses import fields
 from difflib import SequenceMatcher
 
 from mr_slam_descriptors.recordings.documents import Section
-from mr_slam_descriptors.sensors import ImuNoise
+from mr_slam_descriptors.sensors.rig import ImuNoise
 
 CAMERA_KEYS = (
     *("T_cam_imu", "T_imu_cam", "T_BS", "T_base_cam", "timeshift_cam_imu", "rostopic"),

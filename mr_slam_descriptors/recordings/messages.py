@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mr_slam_descriptors.errors import InputError, blaming
+from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.recordings.images import decode_grey
-from mr_slam_descriptors.sensors import ImuSample, PoseSample
+from mr_slam_descriptors.sensors.measurements import ImuSample, PoseSample
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 IMU, ODOMETRY = "sensor_msgs/msg/Imu", "nav_msgs/msg/Odometry"
@@ -58,7 +58,7 @@ def camera_info_topic(image_topic: str) -> str:
 
 def grey_image(message: Any, source: str) -> np.ndarray:
     """(H, W) of 8 or 16 bits, from a raw or compressed image. mono8 is seen in place."""
-    with blaming(f"{source}: unreadable image", ValueError, cv2.error):
+    with as_input_error(f"{source}: unreadable image", ValueError, cv2.error):
         if hasattr(message, "format"):
             image = decode_grey(BytesIO(message.data), source)
             _, channels, code = _ENCODINGS.get(message.format.split(";")[0], _ENCODINGS["mono8"])

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Faults
+from mr_slam_descriptors.numerics.stage_timer import StageTimer
+from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.recordings.recording import Recording
-from mr_slam_descriptors.sensors import Frame, Measurement
-from mr_slam_descriptors.stages import Stages
+from mr_slam_descriptors.sensors.measurements import Frame, Measurement
 
 _FRAMES_AHEAD, _MEASUREMENTS_AHEAD = 8, 10_000
 
 
-def read_ahead(recording: Recording, faults: Faults, stages: Stages) -> Iterator[Measurement]:
+def read_ahead(recording: Recording, faults: Faults, stages: StageTimer) -> Iterator[Measurement]:
     """Faults are handed over with their stretch of the recording, so timing changes no count."""
-    found, own_stages = Faults(), Stages()
+    found, own_stages = Faults(), StageTimer()
     measurements = recording.read(found)
 
     def read_stretch() -> tuple[list[Measurement], InputError | None]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Fault, Faults
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.recordings.asl import AslFolder
 from mr_slam_descriptors.recordings.calibration import Calibration
 from mr_slam_descriptors.recordings.clock import interleave, stretches
@@ -18,7 +18,7 @@ from mr_slam_descriptors.recordings.rig_files import (
     tum_vi_calibration,
 )
 from mr_slam_descriptors.recordings.stamped import MAX_POSE_PERIOD_S, read_tum
-from mr_slam_descriptors.sensors import Frame, Measurement, PoseSample
+from mr_slam_descriptors.sensors.measurements import Frame, Measurement, PoseSample
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mr_slam_descriptors.errors import InputError, blaming
+from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.recordings.documents import Section
 from mr_slam_descriptors.recordings.keys import (
     CAMERA_KEYS,
@@ -140,7 +140,7 @@ def _yaml_files(folder: Path) -> list[Path]:
     kept = []
     for file in sorted(folder.glob("[!.]*")):
         if file.suffix.lower() in (".yaml", ".yml"):
-            with blaming(file):
+            with as_input_error(file):
                 text = file.read_bytes()
             if _OUR_WORDS.search(text) or not _OPENCV_FILE.search(text):
                 kept.append(file)

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from mr_slam_descriptors.errors import InputError, blaming
-from mr_slam_descriptors.geometry import Trajectory, from_row
+from mr_slam_descriptors.errors import InputError, as_input_error
+from mr_slam_descriptors.numerics.geometry import Trajectory, from_row
 from mr_slam_descriptors.recordings import clock
 
 Value = TypeVar("Value")
@@ -77,7 +77,7 @@ def trajectory(path: Path, rows: NumberRows) -> Trajectory:
     if not tracked.any():
         raise InputError(f"{path}: no row has a finite pose")
     stamps_ns, order = np.unique(stamps_ns[tracked], return_index=True)
-    with blaming(path, ValueError):
+    with as_input_error(path, ValueError):
         return Trajectory(stamps_ns, from_row(poses[tracked][order]))
 
 
@@ -134,7 +134,7 @@ def _read(
     rows: list[tuple[int, Value]] = []
     places, width = list(columns.values()), 0
     header: list[str] = []  # it comes again where files were joined
-    with blaming(path, csv.Error), path.open(encoding="utf-8-sig") as file:
+    with as_input_error(path, csv.Error), path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(file, start=1):
             cells = split(line)
             if not "".join(cells).strip() or cells == header:

@@ -5,8 +5,8 @@ from itertools import combinations
 from pathlib import Path
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Faults
-from mr_slam_descriptors.geometry import Trajectory
+from mr_slam_descriptors.numerics.geometry import Trajectory
+from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.recordings.clock import stretches
 from mr_slam_descriptors.recordings.rig_files import asl_root
 from mr_slam_descriptors.recordings.stamped import (

@@ -7,8 +7,15 @@ from numbers import Real
 import numpy as np
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.sensors import Frame, ImuSample, Measurement, PoseSample, Rig, Sample
-from mr_slam_descriptors.stamp_units import wrong_unit
+from mr_slam_descriptors.sensors.measurements import (
+    Frame,
+    ImuSample,
+    Measurement,
+    PoseSample,
+    Sample,
+)
+from mr_slam_descriptors.sensors.rig import Rig
+from mr_slam_descriptors.sensors.stamp_units import wrong_unit
 
 # How many of a sensor's first stamps show their unit. They outnumber any batch of a driver's.
 _TELLING_STAMPS = {Frame: 20, PoseSample: 20, ImuSample: 100}

@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Iterator
 from statistics import median
 
-from mr_slam_descriptors.faults import Fault, Faults
-from mr_slam_descriptors.odometry.external import ExternalOdometry
-from mr_slam_descriptors.odometry.odometry import Odometry
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.robot.input_check import InputCheck
+from mr_slam_descriptors.robot.odometry.external import ExternalOdometry
+from mr_slam_descriptors.robot.odometry.odometry import Odometry
 from mr_slam_descriptors.robot.timeline import Timeline
-from mr_slam_descriptors.sensors import Frame, ImuSample, Measurement, Playtime, Rig, Sample
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, Measurement, Playtime, Sample
+from mr_slam_descriptors.sensors.rig import Rig
 
 _MAX_RAD_S, _MAX_M_S2, _MAX_POSITION_M = 100.0, 1000.0, 100_000.0
 _MAX_STAMP_NS = 2**63 - 1  # the wire holds no later stamp, and no negative one

@@ -6,29 +6,30 @@ from pathlib import Path
 
 import numpy as np
 
-from mr_slam_descriptors.descriptors.place_coder import PlaceCoder
-from mr_slam_descriptors.descriptors.student import Student
-from mr_slam_descriptors.faults import Fault, Faults
-from mr_slam_descriptors.odometry.external import ExternalOdometry
-from mr_slam_descriptors.odometry.odometry import Estimate, Odometry
-from mr_slam_descriptors.odometry.window import Window
+from mr_slam_descriptors.numerics.stage_timer import StageTimer
 from mr_slam_descriptors.protocol.bits import ProtocolError
 from mr_slam_descriptors.protocol.codec import decode, encode
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.protocol.records import (
     ROBOT_STAGES,
     Correction,
     Keyframe,
-    Tally,
+    Statistics,
     Uplink,
     check_name,
 )
+from mr_slam_descriptors.robot.descriptors.place_coder import PlaceCoder
+from mr_slam_descriptors.robot.descriptors.student import Student
 from mr_slam_descriptors.robot.intake import Intake
-from mr_slam_descriptors.robot.keyframes import KeyframeMaker
-from mr_slam_descriptors.robot.outbox import Outbox
-from mr_slam_descriptors.sensors import Measurement, Playtime, Rig
+from mr_slam_descriptors.robot.odometry.external import ExternalOdometry
+from mr_slam_descriptors.robot.odometry.odometry import Estimate, Odometry
+from mr_slam_descriptors.robot.odometry.window import Window
+from mr_slam_descriptors.robot.uplink.keyframes import KeyframeMaker
+from mr_slam_descriptors.robot.uplink.outbox import Outbox
+from mr_slam_descriptors.sensors.measurements import Measurement, Playtime
+from mr_slam_descriptors.sensors.rig import Rig
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import STUDENT
-from mr_slam_descriptors.stages import Stages
 
 
 def load_models(settings: Settings) -> tuple[Student, PlaceCoder | None]:
@@ -39,13 +40,13 @@ def load_models(settings: Settings) -> tuple[Student, PlaceCoder | None]:
 
 class Robot:
     def __init__(
-        self, name: str, rig: Rig, settings: Settings | None = None, run: int | None = None
+        self, name: str, rig: Rig, settings: Settings | None = None, boot_id: int | None = None
     ) -> None:
-        """`run` must differ at each start of a robot of this name. By default it is random."""
+        """`boot_id` must differ at each start of a robot of this name. By default it is random."""
         self.name = check_name(name)
         self.T_map_odom, self.map_id = np.eye(4), -1  # as the server last said, if it has
         self._log = logging.getLogger(f"mr_slam.{name}")
-        self.faults, self.stages = Faults(self._log), Stages()
+        self.faults, self.stages = Faults(self._log), StageTimer()
         self._rig, self._settings = rig, settings or Settings()
         self._models = load_models(self._settings)
         kind = Odometry if rig.has_imu else ExternalOdometry
@@ -53,7 +54,7 @@ class Robot:
         self._intake = Intake(self.odometry, rig, self.faults)
         self._outbox = Outbox(self.faults, self._settings.max_uplink_bytes_per_s)
         self._keyframes: KeyframeMaker | None = None
-        self._run, self._session = secrets.randbits(32) if run is None else run, 0
+        self._boot_id, self._session = secrets.randbits(32) if boot_id is None else boot_id, 0
         self._lead_ns = -(2**63)  # of the link's clock over the caller's
         self._frames, self._playtime = 0, Playtime()
 
@@ -63,10 +64,10 @@ class Robot:
         return self._playtime.elapsed_ns
 
     @property
-    def tally(self) -> Tally:
+    def statistics(self) -> Statistics:
         cpu_ms = (1e3 * self.stages.cpu_s[each] / max(self._frames, 1) for each in ROBOT_STAGES)
         faults = (self.faults.counts[fault] for fault in Fault)
-        return Tally(self._frames, self.duration_ns * 1e-9, tuple(cpu_ms), tuple(faults))
+        return Statistics(self._frames, self.duration_ns * 1e-9, tuple(cpu_ms), tuple(faults))
 
     @property
     def unacknowledged(self) -> int:
@@ -109,7 +110,7 @@ class Robot:
         except ProtocolError as error:
             self.faults.add(Fault.REFUSED_CORRECTIONS, f"refused a correction: {error}")
             return
-        if correction.run == self._run:
+        if correction.boot_id == self._boot_id:
             self._outbox.acknowledge(correction)
             self.T_map_odom, self.map_id = correction.T_map_odom, correction.map_id
 
@@ -145,5 +146,5 @@ class Robot:
         return self._keyframes
 
     def _message(self, keyframe: Keyframe | None) -> Uplink:
-        ids = self.name, self._run, self._session, self._models[0].fingerprint
-        return Uplink(*ids, self.tally, keyframe)
+        ids = self.name, self._boot_id, self._session, self._models[0].fingerprint
+        return Uplink(*ids, self.statistics, keyframe)

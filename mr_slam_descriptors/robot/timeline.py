@@ -2,8 +2,8 @@
 
 from typing import Generic, TypeVar
 
-from mr_slam_descriptors.faults import Fault, Faults
-from mr_slam_descriptors.sensors import Measurement
+from mr_slam_descriptors.protocol.faults import Fault, Faults
+from mr_slam_descriptors.sensors.measurements import Measurement
 
 Kind = TypeVar("Kind", bound=Measurement)
 

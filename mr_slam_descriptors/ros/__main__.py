@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import NoReturn
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.process import exit_with, load
+from mr_slam_descriptors.runtime.process import exit_with, load
 
 
 def require_ros() -> None:
@@ -29,7 +29,7 @@ def _main(kind: str) -> NoReturn:
 
     def run() -> None:
         require_ros()
-        load("ros.host").run_hosted(kind, load(f"ros.{kind}_node").run, overrides)
+        load("ros.nodes.host").run_hosted(kind, load(f"ros.nodes.{kind}_node").run, overrides)
 
     exit_with(run)
 

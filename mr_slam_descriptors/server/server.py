@@ -7,20 +7,24 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mr_slam_descriptors.errors import blaming
-from mr_slam_descriptors.geometry import Trajectory, level_alignment
+from mr_slam_descriptors.errors import as_input_error
+from mr_slam_descriptors.numerics.geometry import Trajectory, level_alignment
+from mr_slam_descriptors.numerics.stage_timer import StageTimer
 from mr_slam_descriptors.protocol.bits import ProtocolError
 from mr_slam_descriptors.protocol.codec import encode
 from mr_slam_descriptors.protocol.records import Correction, Uplink, check_name
-from mr_slam_descriptors.server.adjustment import MAX_MOVING_KEYFRAMES, Bundle, adjust
-from mr_slam_descriptors.server.atlas import Atlas, Snapshot, build_atlas
-from mr_slam_descriptors.server.closer import LoopCloser
-from mr_slam_descriptors.server.gate import Gate, unpack
-from mr_slam_descriptors.server.jobs import Job
-from mr_slam_descriptors.server.member import Member
-from mr_slam_descriptors.server.session import Session
-from mr_slam_descriptors.server.store import Store
-from mr_slam_descriptors.stages import Stages
+from mr_slam_descriptors.server.ingest.gate import Gate, unpack
+from mr_slam_descriptors.server.ingest.robot_record import RobotRecord
+from mr_slam_descriptors.server.ingest.store import Store
+from mr_slam_descriptors.server.loops.loop_closer import LoopCloser
+from mr_slam_descriptors.server.map.session import Session
+from mr_slam_descriptors.server.optimisation.atlas import Atlas, Snapshot, build_atlas
+from mr_slam_descriptors.server.optimisation.bundle_adjustment import (
+    MAX_MOVING_KEYFRAMES,
+    Bundle,
+    adjust,
+)
+from mr_slam_descriptors.server.optimisation.jobs import Job
 
 _LEAST_KEYFRAMES_PER_ATLAS = 30
 
@@ -30,12 +34,12 @@ _log = logging.getLogger("mr_slam.server")
 class Server:
     def __init__(self, store: Store | None = None) -> None:
         """It starts from what `store` holds. Without one, the map is only in memory."""
-        self.members: dict[str, Member] = {}
+        self.robots: dict[str, RobotRecord] = {}
         self.sessions: list[Session] = []
         self.atlas = Atlas()
         self.closer = LoopCloser()
-        self.gate = Gate(self.members)
-        self.stages = Stages()
+        self.gate = Gate(self.robots)
+        self.stages = StageTimer()
         self._store = store or Store()
         self._loops_in_snapshot = self._keyframes = self._next_atlas = 0
         self._restore()
@@ -94,17 +98,17 @@ class Server:
         """For each map, its sessions, and the rows of the loops that hold in it."""
         sessions, loops, accepted = defaultdict(list), defaultdict(list), self.atlas.accepted
         for session in self.sessions:
-            if session.places:
+            if session.keyframes:
                 sessions[self.map_id(session)].append(session)
         for loop, index in zip(accepted, self.closer.loops.a[accepted, 0], strict=True):
             loops[self.map_id(self.sessions[index])].append(loop)
         return [(members, np.array(loops[map_id], int)) for map_id, members in sessions.items()]
 
     def bundle(self, members: list[Session], loops: np.ndarray) -> Bundle:
-        places = {session.index: list(session.places) for session in members}
+        keyframes = {session.index: list(session.keyframes) for session in members}
         poses = {session.index: self.trajectory(session).poses for session in members}
         matches = [np.zeros((0, 2), int), *(self.closer.matches[loop] for loop in loops)]
-        return Bundle(places, poses, np.vstack(matches))
+        return Bundle(keyframes, poses, np.vstack(matches))
 
     def adjust(self) -> None:
         """Bundle-adjust every map, and wait for that."""
@@ -123,7 +127,7 @@ class Server:
         with self._store.transaction():
             for index, poses in T_map_imu.items():
                 self._store.set_adjusted(index, self.sessions[index].reshape(poses))
-        outgrown = any(len(self.sessions[i].places) > len(T) for i, T in T_map_imu.items())
+        outgrown = any(len(self.sessions[i].keyframes) > len(T) for i, T in T_map_imu.items())
         if members == T_map_imu.keys() and not outgrown:
             self.atlas.T_map_imu.update(T_map_imu)
         else:
@@ -135,58 +139,58 @@ class Server:
     def trajectory(self, session: Session) -> Trajectory:
         """The keyframes in their map. Those newer than the atlas follow on by odometry."""
         poses = session.follow_on(self._optimised(session))
-        return Trajectory(np.array([place.stamp_ns for place in session.places]), poses)
+        return Trajectory(np.array([keyframe.stamp_ns for keyframe in session.keyframes]), poses)
 
     def _answer(self, sender: str, data: bytes, now_ns: int) -> bytes | None:
         if (arrival := self.gate.admit(sender, data, now_ns)) is None:
             return None
-        ids = arrival.message.run, arrival.message.session
-        if sender not in self.members or ids not in self.members[sender].sessions:
-            self._store.add_session(self._enrol(sender, *ids).index, sender, *ids)
-        member = self.members[sender]
-        session = member.sessions[ids]
-        for due in member.in_turn(session, arrival):
+        ids = arrival.message.boot_id, arrival.message.session
+        if sender not in self.robots or ids not in self.robots[sender].sessions:
+            self._store.add_session(self._add_session(sender, *ids).index, sender, *ids)
+        record = self.robots[sender]
+        session = record.sessions[ids]
+        for due in record.in_turn(session, arrival):
             self._map(session, due.message)
             self._store.add_message(due.data)
-        progress = session.received, member.early(session)
+        progress = session.received, record.early(session)
         reply = encode(Correction(*ids, *progress, self.map_id(session), self._placement(session)))
-        member.downlink_bytes += len(reply)
+        record.downlink_bytes += len(reply)
         return reply
 
     def _restore(self) -> None:
         """The log is the map: its messages are taken again, in the order in which they were."""
         damage = sqlite3.Error, ProtocolError, LookupError, TypeError, ValueError
-        with blaming(f"{self._store.name}: the map is damaged", *damage):
+        with as_input_error(f"{self._store.name}: the map is damaged", *damage):
             saved = self._store.sessions()
             for each in saved:
-                self._enrol(check_name(each.robot), each.run, each.number)
+                self._add_session(check_name(each.robot), each.boot_id, each.number)
             for arrival in map(unpack, self._store.messages()):
-                message, member = arrival.message, self.members[arrival.message.robot]
-                session = member.sessions[message.run, message.session]
+                message, record = arrival.message, self.robots[arrival.message.robot]
+                session = record.sessions[message.boot_id, message.session]
                 self.gate.learn_model(message)
-                for due in member.in_turn(session, arrival, saved=True):
+                for due in record.in_turn(session, arrival, saved=True):
                     self._map(session, due.message)
-                member.finished = False  # it may come back
+                record.finished = False  # it may come back
                 self.keep_up()
             for session, each in zip(self.sessions, saved, strict=True):
-                if each.adjusted is not None and len(each.adjusted) > len(session.places):
+                if each.adjusted is not None and len(each.adjusted) > len(session.keyframes):
                     raise ValueError("a session has more poses than keyframes")
                 session.adjusted = each.adjusted
             self._outdate_atlas()
             self.optimise()
             for session, each in zip(self.sessions, saved, strict=True):
-                session.T_map_odom = self._inherited(each.robot, each.run, each.number)
+                session.T_map_odom = self._inherited(each.robot, each.boot_id, each.number)
 
-    def _enrol(self, robot: str, run: int, number: int) -> Session:
-        member = self.members.setdefault(robot, Member())
-        session = Session(robot, len(self.sessions), self._inherited(robot, run, number))
+    def _add_session(self, robot: str, boot_id: int, number: int) -> Session:
+        record = self.robots.setdefault(robot, RobotRecord())
+        session = Session(robot, len(self.sessions), self._inherited(robot, boot_id, number))
         self.sessions.append(session)
-        member.sessions[run, number] = session
+        record.sessions[boot_id, number] = session
         return session
 
-    def _inherited(self, robot: str, run: int, number: int) -> np.ndarray:
+    def _inherited(self, robot: str, boot_id: int, number: int) -> np.ndarray:
         """Odometry that starts again carries on in its frame, so it keeps its place in the map."""
-        earlier = self.members[robot].sessions.get((run, number - 1))
+        earlier = self.robots[robot].sessions.get((boot_id, number - 1))
         return self._placement(earlier) if earlier else np.eye(4)
 
     def _outdate_atlas(self) -> None:
@@ -206,4 +210,4 @@ class Server:
     def _placement(self, session: Session) -> np.ndarray:
         if (optimised := self._optimised(session)) is None:
             return session.T_map_odom
-        return level_alignment(optimised[-1], session.places[len(optimised) - 1].T_odom_imu)
+        return level_alignment(optimised[-1], session.keyframes[len(optimised) - 1].T_odom_imu)

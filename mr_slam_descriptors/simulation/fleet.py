@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count, repeat
 from pathlib import Path
 
-from mr_slam_descriptors.evaluation.output import files_to_replace
+from mr_slam_descriptors.results.output import files_to_replace
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.recorder import record
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.geometry import GRAVITY_M_S2, pose
+from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, pose
 
 _RADII_M = np.array([3.2, 2.0])
 _HEIGHT_M = 1.5

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 import yaml
 
-from mr_slam_descriptors.camera import Camera
-from mr_slam_descriptors.errors import blaming
-from mr_slam_descriptors.geometry import to_row
+from mr_slam_descriptors.errors import as_input_error
+from mr_slam_descriptors.numerics.geometry import to_row
 from mr_slam_descriptors.recordings.truth import TRUTH_TABLE
+from mr_slam_descriptors.sensors.camera import Camera
 from mr_slam_descriptors.simulation.sensing import Simulation
 
 
@@ -20,7 +20,7 @@ def record(
     folder: Path, simulation: Simulation, on_frame: Callable[[], None] = lambda: None
 ) -> None:
     root, rig, truth = folder / "mav0", simulation.rig, simulation.truth()
-    with blaming(folder):
+    with as_input_error(folder):
         stamps_ns, gyro, accel = map(np.array, zip(*simulation.samples(), strict=True))
         imu = np.hstack([gyro, accel]).round(7)
         _write_table(root / "imu0" / "data.csv", "w_x,w_y,w_z,a_x,a_y,a_z", stamps_ns, imu)

@@ -5,9 +5,10 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from mr_slam_descriptors.camera import Camera
-from mr_slam_descriptors.geometry import Trajectory, pose
-from mr_slam_descriptors.sensors import Frame, ImuNoise, ImuSample, Measurement, Rig, in_order
+from mr_slam_descriptors.numerics.geometry import Trajectory, pose
+from mr_slam_descriptors.sensors.camera import Camera
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, Measurement, in_order
+from mr_slam_descriptors.sensors.rig import ImuNoise, Rig
 from mr_slam_descriptors.simulation.motion import Motion, perfect_imu
 from mr_slam_descriptors.simulation.world import World
 

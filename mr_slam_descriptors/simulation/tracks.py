@@ -6,8 +6,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from mr_slam_descriptors.descriptors.patches import patch_sides_m
-from mr_slam_descriptors.geometry import (
+from mr_slam_descriptors.numerics.geometry import (
     GRAVITY_M_S2,
     Trajectory,
     about_z,
@@ -18,11 +17,12 @@ from mr_slam_descriptors.geometry import (
     transform,
     unit,
 )
+from mr_slam_descriptors.numerics.tables import Table
 from mr_slam_descriptors.protocol.chain import TrackChain, Tracks
-from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS, Keyframe, Preintegral
+from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS, ImuPreintegration, Keyframe
+from mr_slam_descriptors.robot.descriptors.patches import patch_sides_m
 from mr_slam_descriptors.simulation.motion import AISLE_SPACING_M, Motion
 from mr_slam_descriptors.simulation.sensing import simulated_rig
-from mr_slam_descriptors.tables import Table
 
 PERIOD_S = 0.4
 
@@ -94,7 +94,7 @@ class TrackSimulation:
         wobble = from_vector(errors)[:, :3, :3]
         return pose(R_odom_world @ truth[:, :3, :3] @ wobble, positions)
 
-    def _imu(self, truth: np.ndarray, rng: np.random.Generator) -> list[Preintegral | None]:
+    def _imu(self, truth: np.ndarray, rng: np.random.Generator) -> list[ImuPreintegration | None]:
         times_s, noise = PERIOD_S * np.arange(self.count), np.array(astuple(_RIG.imu_noise))
         early, late = (self.motion.T_world_imu(times_s + dt)[:, :3, 3] for dt in (-1e-4, 1e-4))
         v, fall = (late - early) / 2e-4, np.array([0, 0, GRAVITY_M_S2 * PERIOD_S])
@@ -103,7 +103,7 @@ class TrackSimulation:
         turns = to_vector(inverse(truth[:-1]) @ truth[1:])[:, None, :3]
         deviations = PERIOD_S**0.5 * noise[[0, 1, 1], None] * [[1], [1], [PERIOD_S / 3**0.5]]
         sums = rng.normal(np.hstack([turns, felt]), deviations)
-        return [None, *(Preintegral(a, b, c, np.zeros(6), noise) for a, b, c in sums)]
+        return [None, *(ImuPreintegration(a, b, c, np.zeros(6), noise) for a, b, c in sums)]
 
 
 class _Tracker:

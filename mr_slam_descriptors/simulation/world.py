@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mr_slam_descriptors.compiled import kernel
+from mr_slam_descriptors.numerics.compiled import kernel
 
 _HALL_M = np.array([14.0, 11.0, 4.0])
 _CLEAR_M = np.array([4.3, 3.0])  # half the size of the floor in the middle, which is kept free

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from mr_slam_descriptors.checks.inspection import inspect
-from mr_slam_descriptors.geometry import from_vector
+from mr_slam_descriptors.numerics.geometry import from_vector
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.recordings.truth import read_truths
 from mr_slam_descriptors.settings import Settings

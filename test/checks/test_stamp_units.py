@@ -4,7 +4,7 @@ import pytest
 
 from mr_slam_descriptors.checks.inspection import inspect
 from mr_slam_descriptors.recordings.recording import open_recording
-from mr_slam_descriptors.sensors import Frame
+from mr_slam_descriptors.sensors.measurements import Frame
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import time
 import cv2
 import pytest
 
-from mr_slam_descriptors.descriptors.student import Student
+from mr_slam_descriptors.robot.descriptors.student import Student
 from mr_slam_descriptors.share import STUDENT
 from mr_slam_descriptors.simulation.world import World
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mr_slam_descriptors.geometry import from_vector, inverse, to_vector, transform, unit
+from mr_slam_descriptors.numerics.geometry import from_vector, inverse, to_vector, transform, unit
 from mr_slam_descriptors.protocol.chain import TrackChain, Tracks
 
 from scenes import random_pose

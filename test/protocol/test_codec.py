@@ -8,8 +8,8 @@ from mr_slam_descriptors.protocol.codec import MAX_BYTES, decode, encode
 from mr_slam_descriptors.protocol.records import (
     MAX_TRACKS,
     Correction,
+    ImuPreintegration,
     Keyframe,
-    Preintegral,
     TrackChanges,
 )
 from mr_slam_descriptors.protocol.text import describe
@@ -26,7 +26,9 @@ def random_keyframe(seed, tracks):
     numbers = rng.standard_cauchy((tracks, 4)).clip(-999, 999).astype(int) * [1, 0, 3, 9]
     codes = rng.integers(256, size=(renewed.sum() + born, 8), dtype=np.uint8)
     changes = TrackChanges(kept, numbers[born:], numbers[:born], renewed, codes)
-    imu = Preintegral(*rng.normal(size=(3, 3)), rng.normal(size=6), 10 ** rng.uniform(-6, -1, 4))
+    imu = ImuPreintegration(
+        *rng.normal(size=(3, 3)), rng.normal(size=6), 10 ** rng.uniform(-6, -1, 4)
+    )
     poses = random_pose(rng, 30), random_pose(rng)
     return Keyframe(
         int(rng.integers(2**62)),
@@ -110,9 +112,9 @@ def test_a_message_prints_readably():
 
 
 @given(U32, st.integers(0, 2**16 - 1), U32, U32, U32)
-def test_a_correction_survives(run, session, received, early, map_id):
+def test_a_correction_survives(boot_id, session, received, early, map_id):
     sent = Correction(
-        run, session, received, early, map_id, random_pose(np.random.default_rng(run))
+        boot_id, session, received, early, map_id, random_pose(np.random.default_rng(boot_id))
     )
     got = decode(encode(sent))
     assert vars(got) | {"T_map_odom": None} == vars(sent) | {"T_map_odom": None}

@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Fault, Faults
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.recordings.names import name_recordings
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.recordings.stamped import read_tum
 from mr_slam_descriptors.recordings.truth import read_truths
-from mr_slam_descriptors.sensors import Frame, Playtime
+from mr_slam_descriptors.sensors.measurements import Frame, Playtime
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 

@@ -8,9 +8,9 @@ import pytest
 from rosbags import rosbag2
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Fault, Faults
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.recordings.recording import open_recording
-from mr_slam_descriptors.sensors import Frame, ImuSample
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 

@@ -3,12 +3,12 @@ import pytest
 from PIL import Image
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Faults
+from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.recordings.calibration import read_calibration
 from mr_slam_descriptors.recordings.frames import FrameAssembler
 from mr_slam_descriptors.recordings.images import read_grey, read_rgb
 from mr_slam_descriptors.recordings.recording import open_recording
-from mr_slam_descriptors.sensors import Frame, ImuSample
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample
 from mr_slam_descriptors.settings import Settings
 
 from bags import BagWriter

@@ -8,7 +8,7 @@ import pytest
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.recordings.truth import read_truths
-from mr_slam_descriptors.sensors import Frame, ImuSample
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample
 from mr_slam_descriptors.settings import Settings
 
 from bags import BagWriter

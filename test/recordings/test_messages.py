@@ -7,7 +7,7 @@ from PIL import Image
 from rosbags.highlevel import AnyReader
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.faults import Fault, Faults
+from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.recordings.bit_depth import BitDepth
 from mr_slam_descriptors.recordings.calibration import Calibration
 from mr_slam_descriptors.recordings.frames import FrameAssembler

@@ -7,13 +7,14 @@ from itertools import product
 import numpy as np
 import pytest
 
-from mr_slam_descriptors.geometry import pose, to_row, unit
-from mr_slam_descriptors.odometry.external import ExternalOdometry
-from mr_slam_descriptors.odometry.filter import Filter
-from mr_slam_descriptors.odometry.tracker import Tracker, View
+from mr_slam_descriptors.numerics.geometry import pose, to_row, unit
 from mr_slam_descriptors.protocol.codec import decode
+from mr_slam_descriptors.robot.odometry.external import ExternalOdometry
+from mr_slam_descriptors.robot.odometry.filter import Filter
+from mr_slam_descriptors.robot.odometry.tracker import Tracker, View
 from mr_slam_descriptors.robot.robot import Robot
-from mr_slam_descriptors.sensors import Frame, PoseSample, Rig, in_order
+from mr_slam_descriptors.sensors.measurements import Frame, PoseSample, in_order
+from mr_slam_descriptors.sensors.rig import Rig
 from mr_slam_descriptors.simulation.motion import Drive, Flight
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
 from mr_slam_descriptors.simulation.world import World

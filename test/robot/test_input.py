@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.geometry import to_row
+from mr_slam_descriptors.numerics.geometry import to_row
 from mr_slam_descriptors.robot.robot import Robot
-from mr_slam_descriptors.sensors import (
+from mr_slam_descriptors.sensors.measurements import (
     Frame,
     ImuSample,
     Playtime,
     PoseSample,
-    Rig,
     in_order,
 )
+from mr_slam_descriptors.sensors.rig import Rig
 from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
@@ -107,7 +107,7 @@ def test_the_server_accepts_a_robot_whose_clock_stepped_back_at_once(flight):
     items = [restamped(x, x.stamp_ns - 1_900_000_000 * (x.stamp_ns > step_ns)) for x in items]
     robot, poses, _ = deliver(rig, items)
     assert poses
-    assert 1 < robot.tally.duration_s < 1.5
+    assert 1 < robot.statistics.duration_s < 1.5
 
 
 @pytest.mark.parametrize("start_ns", [-(10**12), 2**63])

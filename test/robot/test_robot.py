@@ -4,10 +4,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from mr_slam_descriptors.evaluation.error import ate_m
-from mr_slam_descriptors.geometry import from_vector
+from mr_slam_descriptors.numerics.geometry import from_vector
+from mr_slam_descriptors.results.error import ate_m
 from mr_slam_descriptors.robot.robot import Robot
-from mr_slam_descriptors.sensors import Frame, ImuSample
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
 from mr_slam_descriptors.simulation.world import World
@@ -29,20 +29,20 @@ def test_a_track_is_described_far_less_often_than_it_is_sent(clean):
     assert len(keyframes) >= 12
     described = sum(len(k.tracks.descriptors) for k in keyframes)
     assert described < 0.5 * sum(len(k.tracks.born) + len(k.tracks.residuals) for k in keyframes)
-    assert (farewell.keyframe, farewell.tally.frames) == (None, 120)
+    assert (farewell.keyframe, farewell.statistics.frames) == (None, 120)
 
 
 @pytest.mark.parametrize("budget", [500, 1200])
 def test_a_robot_keeps_its_budget_and_uses_it(budget):
     run = Run(FLIGHT.rig, FLIGHT.read(), FLIGHT.truth(), max_uplink_bytes_per_s=budget)
     path = run.server.trajectory(run.server.sessions[0])
-    assert 0.7 < run.server.members["ada"].uplink_bytes / (6 * budget) < 1.05
+    assert 0.7 < run.server.robots["ada"].uplink_bytes / (6 * budget) < 1.05
     assert np.diff(path.stamps_ns).max() < 10**9
 
 
 def test_the_imu_sums_carry_one_keyframe_to_the_next(clean):
     truth = dict(zip(clean.truth.stamps_ns.tolist(), clean.truth.poses, strict=True))
-    for a, b in pairwise(clean.server.sessions[0].places[5:]):
+    for a, b in pairwise(clean.server.sessions[0].keyframes[5:]):
         start, period_s = a.stamp_ns - FLIGHT.start_ns, (b.stamp_ns - a.stamp_ns) * 1e-9
         T = truth[a.stamp_ns] @ from_vector(np.append(b.imu.turn_rad, b.imu.position_m))
         coasting = true_state(FLIGHT.motion, start * 1e-9).v_odom - [0, 0, 9.81 * period_s / 2]
@@ -137,8 +137,8 @@ def test_a_stray_stamp_changes_nothing(clean, shift_s):
 @pytest.mark.parametrize("shift_s", [1000, -1000])
 def test_a_clock_that_steps_starts_a_new_session(shift_s):
     run = Run.of(FLIGHT, lambda age_s, item: [restamped(item, shift_s * (age_s > 3))])
-    assert [len(session.places) >= 5 for session in run.server.sessions] == [True, True]
-    assert run.robot.tally.frames >= 110
+    assert [len(session.keyframes) >= 5 for session in run.server.sessions] == [True, True]
+    assert run.robot.statistics.frames >= 110
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mr_slam_descriptors.evaluation.error import ate_m
-from mr_slam_descriptors.evaluation.results import write_results
 from mr_slam_descriptors.protocol.chain import TrackChain
-from mr_slam_descriptors.server.maps import read_maps
+from mr_slam_descriptors.results.error import ate_m
+from mr_slam_descriptors.results.results import write_results
+from mr_slam_descriptors.server.ingest.store import Store
+from mr_slam_descriptors.server.map.maps import read_maps
 from mr_slam_descriptors.server.server import Server
-from mr_slam_descriptors.server.store import Store
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.tracks import TrackSimulation
 
@@ -85,7 +85,7 @@ ROBOTS = st.tuples(
 def test_degenerate_robots_cost_the_others_nothing(tmp_path_factory, robots):
     folder = tmp_path_factory.mktemp("degenerate")
     with Store(folder / "map.db") as store, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mr_slam_descriptors.server.jobs._log.warning", pytest.fail)
+        patch.setattr("mr_slam_descriptors.server.optimisation.jobs._log.warning", pytest.fail)
         server = Server(store)
         for number, robot in enumerate(robots):
             send(server, f"odd{number}", degenerate_keyframes(*robot))
@@ -126,7 +126,7 @@ def test_an_optimiser_that_dies_costs_only_that_optimisation(death, monkeypatch,
 def test_a_live_server_leaves_the_other_children_of_its_program_alone():
     program = """
 import multiprocessing, time
-from mr_slam_descriptors.background import Background
+from mr_slam_descriptors.runtime.background import Background
 from mr_slam_descriptors.server.server import Server
 child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60], daemon=True)
 child.start()

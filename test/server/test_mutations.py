@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mr_slam_descriptors.evaluation.results import write_results
 from mr_slam_descriptors.protocol.codec import encode
+from mr_slam_descriptors.results.results import write_results
 from mr_slam_descriptors.server.server import Server
 
 from scenes import flight_keyframes, landmarks, resealed, send, uplink

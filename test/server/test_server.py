@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mr_slam_descriptors.background import Background
-from mr_slam_descriptors.evaluation.diagnosis import diagnose
-from mr_slam_descriptors.evaluation.error import ate_m
-from mr_slam_descriptors.geometry import Trajectory, inverse
+from mr_slam_descriptors.numerics.geometry import Trajectory, inverse
 from mr_slam_descriptors.protocol.codec import decode, encode
-from mr_slam_descriptors.server.adjustment import adjust
+from mr_slam_descriptors.results.diagnosis import diagnose
+from mr_slam_descriptors.results.error import ate_m
+from mr_slam_descriptors.runtime.background import Background
+from mr_slam_descriptors.server.optimisation.bundle_adjustment import adjust
 from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.tracks import Scenery, TrackSimulation
@@ -84,7 +84,7 @@ def test_keyframes_newer_than_the_atlas_follow_on_from_it():
     ada, bob = flight_keyframes(HALL, 1), flight_keyframes(HALL, 2, start_rad=0.8)
     server = serve(ada=ada, bob=(bob[0][:10], None))
     send(server, "bob", bob[0])
-    assert len(server.sessions[1].places) == 20  # the ten repeats were harmless
+    assert len(server.sessions[1].keyframes) == 20  # the ten repeats were harmless
     assert joint_error_m(server, ada, bob) < 0.04
 
 
@@ -174,7 +174,7 @@ def test_only_keyframes_in_motion_count_towards_the_limit_of_an_adjustment(monke
     monkeypatch.setattr("mr_slam_descriptors.server.server.MAX_MOVING_KEYFRAMES", 25)
     parked = TrackSimulation(landmarks(1), Flight(1, landing_s=4), 60, seed=1).keyframes()
     server = serve(ada=(parked, None), bob=flight_keyframes(HALL, 2, count=30))
-    assert [list(bundle.places) for bundle in server.bundles()] == [[0]]
+    assert [list(bundle.keyframes) for bundle in server.bundles()] == [[0]]
     assert "the map of bob has 29 keyframes in motion" in caplog.text
 
 

@@ -1,0 +1,1 @@
+"""Training of the descriptor and of the place model. Robots never import it."""

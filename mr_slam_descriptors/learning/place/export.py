@@ -1,0 +1,26 @@
+"""One stream of a model as the ONNX file that a robot runs."""
+
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from mr_slam_descriptors.learning.onnx_export import write_onnx
+from mr_slam_descriptors.learning.place.codes import Projection
+from mr_slam_descriptors.learning.place.crops import INPUT_SIZE
+from mr_slam_descriptors.learning.place.network import PlaceModel, Stream, fingerprint
+
+
+class _Coder(nn.Module):
+    def __init__(self, model: PlaceModel, stream: Stream) -> None:
+        super().__init__()
+        self.model, self.stream = model, stream
+        self.projection = Projection(model.encoder.width)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.projection(self.model.head(self.model.encoder(images), self.stream))
+
+
+def export_onnx(model: PlaceModel, stream: Stream, out: Path) -> None:
+    """Codes can be compared if their models' `place_space` is the same."""
+    shape, mark = (3, *INPUT_SIZE[::-1]), {"place_space": fingerprint(model)}
+    write_onnx(_Coder(model, stream), shape, ("images", "codes"), out, mark)

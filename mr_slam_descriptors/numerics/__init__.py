@@ -1,0 +1,1 @@
+"""Geometry, image pyramids, robust kernels and the shared numba kernels."""

@@ -1,0 +1,29 @@
+"""The stages of numerical work: each is timed, and held to one thread."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from threadpoolctl import ThreadpoolController
+
+
+class StageTimer:
+    def __init__(self) -> None:
+        self.cpu_s: dict[str, float] = defaultdict(float)
+        self._total_s = 0.0
+        self._pools = ThreadpoolController()
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        """A stage within another is taken out of the outer one's time.
+
+        The matrices are small, and BLAS's threads can make them ten times slower. A program that
+        calls the API keeps its own threads outside.
+        """
+        start_s = time.thread_time() - self._total_s
+        with self._pools.limit(limits=1):
+            yield
+        spent_s = time.thread_time() - self._total_s - start_s
+        self.cpu_s[stage] += spent_s
+        self._total_s += spent_s

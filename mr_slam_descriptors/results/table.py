@@ -1,0 +1,93 @@
+"""The tables that close a run."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.results.output import REPORT
+from mr_slam_descriptors.results.summary import Summary
+
+_HEADINGS = ("Frames", "Keyframes", "Loops", "Up B/s", "Down B/s", "ms/frame")
+_STAGES = ("Candidates", "Matched", "Verified", "Accepted", "Withdrawn")
+_MAX_PAIRS = 15
+_START_ADVICE = (
+    "Odometry starts once it sees corners while it rests or accelerates. `mr-slam check` on its "
+    "recording looks for the usual mistakes"
+)
+
+
+def require_a_map(summary: Summary) -> None:
+    if not summary.maps:
+        raise InputError(f"no robot made a keyframe: {', '.join(summary.robots)}")
+
+
+def print_summary(summary: Summary, folder: Path) -> None:
+    (subject, *headings), *rows = robot_rows(summary)
+    table = _table(subject, headings)
+    for row in rows:
+        table.add_row(*row)
+    Console().print(table)
+    _print_pairs(summary)
+    _print_contents(summary)
+    print(*map_lines(summary), *trouble_lines(summary), sep="\n")
+    print(f"Results are in {folder}; open {folder / REPORT}")
+
+
+def robot_rows(summary: Summary) -> list[list[str]]:
+    """The first is the headings."""
+    scored = any(robot.ate_m is not None for robot in summary.robots.values())
+    rows = [["Robot", *_HEADINGS, *["ATE m"] * scored]]
+    for name, robot in summary.robots.items():
+        counts = (robot.frames, robot.keyframes, robot.loops)
+        totals = (robot.uplink_bytes, robot.downlink_bytes)
+        rates = (f"{total / robot.duration_s:.0f}" if robot.duration_s else "-" for total in totals)
+        errors = ["-" if robot.ate_m is None else f"{robot.ate_m:.3f}"] * scored
+        rows.append([name, *map(str, counts), *rates, f"{robot.odometry_cpu_ms:.2f}", *errors])
+    return rows
+
+
+def map_lines(summary: Summary) -> Iterator[str]:
+    for number, (names, error_m) in enumerate(zip(summary.maps, summary.joint_ate_m, strict=True)):
+        score = "" if error_m is None else f" (joint ATE {error_m:.3f} m)"
+        yield f"Map {number + 1}: {', '.join(names)}{score}"
+
+
+def trouble_lines(summary: Summary) -> Iterator[str]:
+    for name, robot in summary.robots.items():
+        counts = robot.faults | {"lost_messages": robot.lost_messages}
+        if faults := [f"{kind.replace('_', ' ')}: {n}" for kind, n in counts.items() if n]:
+            yield f"{name} had {', '.join(faults)}"
+        if not robot.keyframes:
+            yield f"{name} is in no map. {_START_ADVICE}"
+
+
+def _print_pairs(summary: Summary) -> None:
+    """Of a large fleet, first the pairs that came nearest to joining two maps."""
+    homes = {name: number for number, names in enumerate(summary.maps) for name in names}
+    pairs, table = summary.pairs, _table("Loops between", _STAGES)
+    if len(pairs) > _MAX_PAIRS:
+        pairs = sorted(pairs, key=lambda p: (len({*map(homes.get, p.robots)}), p.candidates))[::-1]
+        table.caption = f"{len(pairs) - _MAX_PAIRS} more pairs are in summary.json"
+    for (one, other), *counts in map(astuple, pairs[:_MAX_PAIRS]):
+        table.add_row(f"{one} and {'itself' if other == one else other}", *map(str, counts))
+    Console().print(table)
+
+
+def _print_contents(summary: Summary) -> None:
+    robots = summary.robots.values()
+    sizes = sum((Counter(robot.uplink_bytes_by_content) for robot in robots), Counter[str]())
+    if keyframes := sum(robot.keyframes for robot in robots):
+        parts = (f"{n / keyframes:.0f} {kind.replace('_', ' ')}" for kind, n in sizes.most_common())
+        print(f"A keyframe takes {sizes.total() / keyframes:.0f} bytes: {', '.join(parts)}")
+
+
+def _table(subject: str, headings: Sequence[str]) -> Table:
+    columns = (Column(heading, justify="right") for heading in headings)
+    first = Column(subject, overflow="fold")
+    return Table(first, *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))

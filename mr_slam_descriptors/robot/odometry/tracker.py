@@ -1,0 +1,127 @@
+"""Follows corners from frame to frame, and into the second camera.
+
+Each track is aligned with the patch in which it was born, so it does not drift. It ends when
+the view of it has changed too much for that.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mr_slam_descriptors.numerics.geometry import inverse, unit
+from mr_slam_descriptors.numerics.pyramid import Pyramid, build_pyramid
+from mr_slam_descriptors.robot.odometry import alignment
+from mr_slam_descriptors.robot.odometry.corners import find_corners
+from mr_slam_descriptors.sensors.camera import Camera
+from mr_slam_descriptors.sensors.measurements import Frame
+
+_MAX_EPIPOLAR_PX = 1.5
+_REFILL_BELOW = 0.9  # of the capacity
+
+_TRACK = np.dtype(
+    [
+        ("id", np.int64),
+        ("slot", np.int64),  # of its template
+        ("warp", float, (2, 3)),  # from the template to the first camera's image
+        ("bearing", float, 3),
+        ("parallax", float, 3),  # the last change of bearing that rotation did not explain
+        ("disparity", float, 3),  # the same, from the first camera to the second
+    ]
+)
+
+
+@dataclass(frozen=True)
+class View:
+    """The tracks at one instant."""
+
+    stamp_ns: int
+    ids: np.ndarray  # (N,), rising
+    bearings: np.ndarray  # (N, cameras, 3), NaN where the second camera misses a track
+    pyramid: Pyramid  # of the first camera
+
+
+class Tracker:
+    def __init__(self, cameras: tuple[Camera, ...], capacity: int) -> None:
+        self._cameras = cameras
+        self._templates = alignment.empty_templates(capacity)
+        self._tracks = np.zeros(0, _TRACK)
+        self._pyramid: Pyramid = ()
+        self._next_id = 0
+
+    def follow(self, frame: Frame, R_before_now: np.ndarray) -> None:
+        """Move every track into `frame`, given how the IMU has turned since the last one."""
+        camera, pyramid, tracks = self._cameras[0], build_pyramid(frame.images[0]), self._tracks
+        if len(tracks):
+            R_imu_cam = camera.T_imu_cam[:3, :3]
+            turned = tracks["bearing"] @ (R_imu_cam.T @ R_before_now @ R_imu_cam)
+            tracks["warp"], bearings = self._search(camera, pyramid, turned + tracks["parallax"])
+            tracks["bearing"], tracks["parallax"] = bearings, bearings - turned
+            self._tracks = tracks[np.isfinite(bearings[:, 0])]
+        self._pyramid = pyramid
+
+    def view(self, frame: Frame) -> View:
+        """The tracks in the frame last followed, topped up and matched in the second camera."""
+        if len(self._tracks) < _REFILL_BELOW * len(self._templates):
+            self._refill()
+        bearings = np.full((len(self._tracks), len(self._cameras), 3), np.nan)
+        bearings[:, 0] = self._tracks["bearing"]
+        if len(self._cameras) > 1 and len(frame.images) > 1:
+            bearings[:, 1] = self._match_stereo(frame.images[1])
+        return View(frame.stamp_ns, self._tracks["id"].copy(), bearings, self._pyramid)
+
+    def drop(self, ids: np.ndarray) -> None:
+        if len(ids):
+            self._tracks = self._tracks[~np.isin(self._tracks["id"], ids)]
+
+    def _search(
+        self, camera: Camera, pyramid: Pyramid, expected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each track's warp and bearing in another image. The bearing is NaN if it is lost."""
+        warps, slots = self._tracks["warp"].copy(), self._tracks["slot"].copy()
+        warps[:, :, 2] = guesses = camera.pixels(expected)
+        found = alignment.align_templates(pyramid[0], warps, self._templates, slots)
+        # Most tracks are where they were expected. Only the rest need the pyramid.
+        astray = np.flatnonzero(~found)
+        again = self._tracks["warp"][astray]
+        again[:, :, 2] = alignment.coarse_flow(
+            self._pyramid, pyramid, again[:, :, 2], guesses[astray]
+        )
+        found[astray] = alignment.align_templates(pyramid[0], again, self._templates, slots[astray])
+        warps[astray] = again
+        bearings = camera.bearings(warps[:, :, 2])
+        bearings[~found] = np.nan
+        return warps, bearings
+
+    def _match_stereo(self, image: np.ndarray) -> np.ndarray:
+        first, second = self._cameras
+        T_second_first = inverse(second.T_imu_cam) @ first.T_imu_cam
+        at_infinity = self._tracks["bearing"] @ T_second_first[:3, :3].T
+        expected = at_infinity + self._tracks["disparity"]
+        _, bearings = self._search(second, build_pyramid(image), expected)
+        normals = unit(np.cross(T_second_first[:3, 3], at_infinity))
+        off_plane_px = np.abs((normals * bearings).sum(axis=1)) / second.pixel_rad
+        found = off_plane_px < _MAX_EPIPOLAR_PX
+        bearings[~found] = np.nan
+        self._tracks["disparity"][found] = (bearings - at_infinity)[found]
+        return bearings
+
+    def _refill(self) -> None:
+        live, capacity = self._tracks, len(self._templates)
+        pixels = find_corners(self._pyramid, live["warp"][:, :, 2], capacity)
+        bearings = self._cameras[0].bearings(pixels)
+        in_front = bearings[:, 2] > 0.2  # landmarks are kept on the plane z = 1
+        warps = alignment.identity_warps(pixels[in_front])
+        vacant = np.ones(capacity, bool)
+        vacant[live["slot"]] = False
+        slots = np.flatnonzero(vacant)[: len(warps)]
+        alignment.learn_templates(self._pyramid[0], warps, self._templates, slots)
+
+        born = np.zeros(len(warps), _TRACK)
+        born["id"] = self._next_id + np.arange(len(born))
+        born["slot"], born["warp"], born["bearing"] = slots, warps, bearings[in_front]
+        if len(live) and len(born):  # expect a new track to move as its nearest neighbour does
+            neighbours = np.argmax(born["bearing"] @ live["bearing"].T, axis=1)
+            born["parallax"] = live["parallax"][neighbours]
+            born["disparity"] = live["disparity"][neighbours]
+        self._next_id += len(born)
+        self._tracks = np.concatenate([live, born])

@@ -1,0 +1,1 @@
+"""Selects keyframes within the bandwidth budget, and delivers them to the server."""

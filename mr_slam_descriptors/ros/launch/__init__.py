@@ -1,0 +1,1 @@
+"""The processes that each launch file starts."""

@@ -1,0 +1,1 @@
+"""The robot, server and player nodes."""

@@ -1,0 +1,1 @@
+"""The publishers and subscriptions of the nodes."""

@@ -1,0 +1,48 @@
+"""A robot's poses on its topics and on /tf, as REP 105 has them."""
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from tf2_msgs.msg import TFMessage
+
+from mr_slam_descriptors.numerics.geometry import inverse, to_row
+from mr_slam_descriptors.robot.odometry.odometry import Estimate
+from mr_slam_descriptors.ros.topics import conversions, names, transport
+from mr_slam_descriptors.sensors.measurements import PoseSample
+from mr_slam_descriptors.sensors.rig import Rig
+
+
+class PoseTopics:
+    """A robot with its own odometry publishes that itself, and gets only its place in the map."""
+
+    def __init__(self, node: Node, robot: str, rig: Rig) -> None:
+        self.odom_frame, self._base_frame = names.frames(robot)
+        self._T_imu_base = inverse(rig.T_base_imu)
+        self._tf = node.create_publisher(TFMessage, names.TF, transport.POSE_DEPTH)
+        self._pose = node.create_publisher(PoseStamped, names.POSE, transport.POSE_DEPTH)
+        self._odometry = None
+        if rig.has_imu:
+            self._odometry = node.create_publisher(Odometry, names.ODOMETRY, transport.POSE_DEPTH)
+
+    def publish(self, estimate: Estimate, T_map_odom: np.ndarray) -> None:
+        stamp_ns, T_odom_base = estimate.stamp_ns, estimate.T_odom_imu @ self._T_imu_base
+        poses = np.array([T_map_odom, T_odom_base, T_map_odom @ T_odom_base])
+        map_odom, odom_base, map_base = to_row(poses).tolist()
+        if self._tf.get_subscription_count():
+            links = [(map_odom, names.MAP_FRAME, self.odom_frame)]
+            links += [(odom_base, self.odom_frame, self._base_frame)] * bool(self._odometry)
+            transforms = [conversions.transform_message(stamp_ns, *link) for link in links]
+            self._tf.publish(TFMessage(transforms=transforms))
+        if self._pose.get_subscription_count():
+            self._pose.publish(conversions.pose_message(stamp_ns, map_base, names.MAP_FRAME))
+        if self._odometry and self._odometry.get_subscription_count():
+            sample = PoseSample(stamp_ns, odom_base[:3], odom_base[3:])
+            message = conversions.odometry_message(sample, self.odom_frame, self._base_frame)
+            R_imu_base, lever_m = self._T_imu_base[:3, :3], self._T_imu_base[:3, 3]
+            v_imu = estimate.v_odom @ estimate.T_odom_imu[:3, :3]
+            v_imu += np.cross(estimate.w_imu, lever_m)
+            conversions.fill_vector(message.twist.twist.linear, *(v_imu @ R_imu_base).tolist())
+            w_base = estimate.w_imu @ R_imu_base
+            conversions.fill_vector(message.twist.twist.angular, *w_base.tolist())
+            self._odometry.publish(message)

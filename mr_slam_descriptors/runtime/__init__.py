@@ -1,0 +1,1 @@
+"""The offline runner, worker processes and signals."""

@@ -1,0 +1,1 @@
+"""Sessions, keyframes and landmarks."""

@@ -1,0 +1,1 @@
+"""Pose-graph optimisation and bundle adjustment."""
