@@ -9,9 +9,9 @@ import numpy as np
 from mr_slam_descriptors.numerics.geometry import Trajectory
 from mr_slam_descriptors.numerics.tables import at_most
 from mr_slam_descriptors.results.error import errors_over_time, with_truths
+from mr_slam_descriptors.results.maps import Map
 from mr_slam_descriptors.results.palette import robot_colours
 from mr_slam_descriptors.results.summary import Summary
-from mr_slam_descriptors.server.map.maps import Map
 
 Figure = dict[str, Any]
 

@@ -9,9 +9,9 @@ from plotly.offline import get_plotlyjs
 
 from mr_slam_descriptors.numerics.geometry import Trajectory
 from mr_slam_descriptors.results.figures import Figure, Figures
+from mr_slam_descriptors.results.maps import Map
 from mr_slam_descriptors.results.summary import Summary
 from mr_slam_descriptors.results.table import map_lines, robot_rows, trouble_lines
-from mr_slam_descriptors.server.map.maps import Map
 
 _MAX_SCENES = 4  # a browser allows a page only a few 3D views
 

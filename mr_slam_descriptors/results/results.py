@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mr_slam_descriptors.numerics.geometry import Trajectory
 from mr_slam_descriptors.results import exports
+from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.results.output import (
     REPORT,
     SUMMARY,
@@ -16,7 +17,6 @@ from mr_slam_descriptors.results.output import (
 )
 from mr_slam_descriptors.results.report import report
 from mr_slam_descriptors.results.summary import Summary, summarise
-from mr_slam_descriptors.server.map.maps import read_maps
 from mr_slam_descriptors.server.server import Server
 
 

@@ -8,8 +8,8 @@ from mr_slam_descriptors.protocol.faults import Fault
 from mr_slam_descriptors.protocol.records import ROBOT_STAGES
 from mr_slam_descriptors.results.diagnosis import PairSummary, diagnose
 from mr_slam_descriptors.results.error import Pair, ate_m, with_truths
+from mr_slam_descriptors.results.maps import Map
 from mr_slam_descriptors.server.ingest.robot_record import RobotRecord
-from mr_slam_descriptors.server.map.maps import Map
 from mr_slam_descriptors.server.server import Server
 
 _CONTENTS = ("poses", "imu", "followed_tracks", "new_tracks", "descriptors", "place_codes")

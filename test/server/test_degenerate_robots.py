@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from mr_slam_descriptors.protocol.chain import TrackChain
 from mr_slam_descriptors.results.error import ate_m
+from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.results.results import write_results
 from mr_slam_descriptors.server.ingest.store import Store
-from mr_slam_descriptors.server.map.maps import read_maps
 from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.tracks import TrackSimulation

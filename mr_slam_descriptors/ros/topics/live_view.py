@@ -14,9 +14,9 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from mr_slam_descriptors.numerics.geometry import Trajectory, to_row
 from mr_slam_descriptors.numerics.tables import at_most
+from mr_slam_descriptors.results.maps import Map, read_maps
 from mr_slam_descriptors.results.palette import robot_colours
 from mr_slam_descriptors.ros.topics import conversions, names
-from mr_slam_descriptors.server.map.maps import Map, read_maps
 from mr_slam_descriptors.server.server import Server
 
 _LEAST_PERIOD_S, _MAX_SHARE = 1.0, 0.1  # of the receiving thread's time

@@ -8,8 +8,8 @@ import pytest
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.protocol.codec import decode, encode
+from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.server.ingest.store import Store
-from mr_slam_descriptors.server.map.maps import read_maps
 from mr_slam_descriptors.server.server import Server
 
 from scenes import flight_keyframes, landmarks, send, uplink

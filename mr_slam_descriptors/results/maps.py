@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mr_slam_descriptors.numerics.geometry import Trajectory
+from mr_slam_descriptors.results.naming import numbered
 from mr_slam_descriptors.server.map.landmarks import fuse
 from mr_slam_descriptors.server.map.session import Session
 from mr_slam_descriptors.server.optimisation.odometry_paths import OdometryPath, OdometryPaths
@@ -82,7 +83,7 @@ def _trajectory_names(server: Server) -> dict[int, str]:
         if (number := next(fitting, len(own))) == len(own):
             own.append([])
         own[number].append(session)
-        names[session.index] = f"{session.robot}.{number + 1}" if number else session.robot
+        names[session.index] = numbered(session.robot, number + 1)
     return names
 
 
