@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from mr_slam_descriptors.numerics.geometry import Trajectory, about_z, from_vector, pose
-from mr_slam_descriptors.results.output import tum_text
+from mr_slam_descriptors.results.tum import tum_text
 
 
 class BadLink:

@@ -1,1 +1,1 @@
-"""Results on disk and on screen, and their error against ground truth."""
+"""The result files, the report and the closing tables, and errors against ground truth."""

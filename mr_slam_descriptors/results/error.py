@@ -1,49 +1,82 @@
-"""Absolute trajectory error (ATE): the RMS distance from the truth after one rigid alignment."""
+"""Absolute trajectory error (ATE): the RMS distance from ground truth after one rigid alignment."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from mr_slam_descriptors.numerics.geometry import Trajectory
+from mr_slam_descriptors.results.naming import robot_of
 
-_MAX_GAP_NS = 500_000_000  # in the truth, to interpolate across
+# Ground truth is interpolated across gaps up to this long. A longer limit would score more poses,
+# but against a straight line that the robot may not have followed.
+_MAX_GAP_NS = 500_000_000
+_MIN_POSES = 3  # fewer positions do not determine a rigid alignment
 
-Pair = tuple[Trajectory, Trajectory]  # an estimate and its truth
+Pair = tuple[Trajectory, Trajectory]  # an estimate and its ground truth
 
 
 def with_truths(
     trajectories: Mapping[str, Trajectory], truths: Mapping[str, Trajectory]
 ) -> dict[str, Pair]:
-    """`<robot>.2` has the truth of `<robot>`."""
-    robots = {name: name.partition(".")[0] for name in trajectories}
-    return {name: (trajectories[name], truths[r]) for name, r in robots.items() if r in truths}
+    """Pair each trajectory with its robot's ground truth, and leave out those that have none."""
+    return {
+        name: (trajectory, truths[robot_of(name)])
+        for name, trajectory in trajectories.items()
+        if robot_of(name) in truths
+    }
 
 
 def ate_m(pairs: Sequence[Pair]) -> float | None:
-    """Of pairs that share one alignment. None if too few poses have a truth."""
-    if not (errors := errors_over_time(pairs)):
+    """Return the ATE of trajectories under one shared alignment, or None if it is undetermined."""
+    errors = errors_over_time(pairs)
+    if not errors:
         return None
-    return float(np.sqrt(np.square(np.vstack(errors)[:, 1]).mean()))
+    errors_m = np.vstack(errors)[:, 1]
+    return float(np.sqrt(np.square(errors_m).mean()))
 
 
 def errors_over_time(pairs: Sequence[Pair]) -> list[np.ndarray]:
-    """For each pair, rows of seconds since its first pose and metres. None, if too few."""
-    parts = [_side_by_side(*pair) for pair in pairs]
-    if sum(map(len, parts)) < 3:
+    """Return the position error of each pose, under one alignment that all the pairs share.
+
+    Each pair gets an (N, 2) array of seconds since its first pose and error in metres. The list is
+    empty if too few poses have ground truth.
+    """
+    associated = [_associate(estimate, truth) for estimate, truth in pairs]
+    counts = [len(times_s) for times_s, _, _ in associated]
+    if sum(counts) < _MIN_POSES:
         return []
-    rows = np.vstack(parts)
-    estimate, truth = np.hsplit(rows[:, 1:] - rows[:, 1:].mean(axis=0), 2)
-    U, _, Vt = np.linalg.svd(estimate.T @ truth)  # Kabsch
-    U[:, 2] *= np.linalg.det(U @ Vt)
-    errors = np.column_stack([rows[:, 0], np.linalg.norm(estimate @ U @ Vt - truth, axis=1)])
-    return np.split(errors, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
+    times_s, p_estimate, p_truth = map(np.concatenate, zip(*associated, strict=True))
+    errors = np.column_stack([times_s, _distances_after_alignment(p_estimate, p_truth)])
+    return np.split(errors, np.cumsum(counts)[:-1])
 
 
-def _side_by_side(estimate: Trajectory, truth: Trajectory) -> np.ndarray:
-    times, known = (each.stamps_ns - truth.stamps_ns[0] for each in (estimate, truth))
-    before, after = np.searchsorted(known, times, "right") - 1, np.searchsorted(known, times)
-    inside = (before >= 0) & (after < len(known))
-    inside[inside] = known[after[inside]] - known[before[inside]] <= _MAX_GAP_NS
-    expected = [np.interp(times[inside], known, axis) for axis in truth.poses[:, :3, 3].T]
-    ages_s = 1e-9 * (times[inside] - times[:1])
-    return np.column_stack([ages_s, estimate.poses[inside, :3, 3], *expected])
+def _distances_after_alignment(p_estimate: np.ndarray, p_truth: np.ndarray) -> np.ndarray:
+    """Fit positions (N, 3) to the true ones by a rigid motion, and return how far off each is."""
+    p_estimate, p_truth = p_estimate - p_estimate.mean(axis=0), p_truth - p_truth.mean(axis=0)
+    with warnings.catch_warnings():
+        # For a parked robot or a straight path many rotations fit equally well. Any will do.
+        warnings.filterwarnings("ignore", "Optimal rotation is not uniquely")
+        R_truth_estimate, _ = Rotation.align_vectors(p_truth, p_estimate)
+    return np.linalg.norm(R_truth_estimate.apply(p_estimate) - p_truth, axis=1)
+
+
+def _associate(
+    estimate: Trajectory, truth: Trajectory
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Interpolate the ground truth at the estimate's stamps, wherever it covers them.
+
+    Return the seconds since the estimate's first pose, the estimated positions and the true ones.
+    """
+    # np.interp works in floats, which hold nanoseconds exactly only near zero.
+    times_ns = estimate.stamps_ns - truth.stamps_ns[0]
+    truth_ns = truth.stamps_ns - truth.stamps_ns[0]
+    before = np.searchsorted(truth_ns, times_ns, "right") - 1
+    after = np.searchsorted(truth_ns, times_ns)
+    inside = np.flatnonzero((before >= 0) & (after < len(truth_ns)))
+    gaps_ns = truth_ns[after[inside]] - truth_ns[before[inside]]
+    covered = inside[gaps_ns <= _MAX_GAP_NS]
+    coordinates = [np.interp(times_ns[covered], truth_ns, axis) for axis in truth.poses[:, :3, 3].T]
+    times_s = 1e-9 * (times_ns[covered] - times_ns[:1])
+    return times_s, estimate.poses[covered, :3, 3], np.column_stack(coordinates)

@@ -1,4 +1,4 @@
-"""The report's figures, as Plotly's data and layout. Each is of bounded size."""
+"""Builds the report's figures as Plotly's data and layout. Each is of bounded size."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,18 +10,27 @@ from mr_slam_descriptors.numerics.geometry import Trajectory
 from mr_slam_descriptors.numerics.tables import at_most
 from mr_slam_descriptors.results.error import errors_over_time, with_truths
 from mr_slam_descriptors.results.maps import Map
+from mr_slam_descriptors.results.naming import robot_of
 from mr_slam_descriptors.results.palette import robot_colours
 from mr_slam_descriptors.results.summary import Summary
 
 Figure = dict[str, Any]
 
-_MAX_LANDMARKS, _MAX_LOOPS, _MAX_POSES = 30_000, 2000, 1500
-_LEAST_BIN_S, _MAX_BINS = 2, 150
-_LANDMARK_REACH_M = 8.0  # beyond the paths: farther ones would shrink the rest to a dot
+# These limits trade a figure's detail against the file's size and the speed at which it draws.
+_MAX_LANDMARKS = 30_000
+_MAX_LOOPS = 2000
+_MAX_POSES = 1500  # of each trajectory
+_MAX_BINS = 150  # of each robot's bandwidth
+_MIN_BIN_S = 2  # shorter bins would show single keyframes instead of a rate
+_MAX_LABELLED_ROBOTS = 15  # with more, the loop counts no longer fit in their cells
+# Landmarks farther than this outside the trajectories' bounds would shrink the rest to a dot.
+_LANDMARK_REACH_M = 8.0
 _CAMERA = {"eye": {"x": 1.1, "y": 1.1, "z": 1.7}, "center": {"z": -0.2}}
 
 
 class Figures:
+    """The figures of one report, in all of which a robot has the same colour."""
+
     def __init__(self, summary: Summary) -> None:
         self._summary, self._names = summary, list(summary.robots)
         self._colours = {
@@ -30,16 +39,18 @@ class Figures:
         }
 
     def scene(self, shown: Map) -> Figure:
+        """Plot a map's landmarks, loops and trajectories in 3D."""
         positions, points = shown.poses[:, :3, 3], shown.landmarks
         outside_m = np.maximum(positions.min(axis=0) - points, points - positions.max(axis=0))
         points = at_most(points[outside_m.max(axis=1) < _LANDMARK_REACH_M], _MAX_LANDMARKS)
         loops = at_most(shown.loops, _MAX_LOOPS)
-        broken = np.concatenate([loops, np.full((len(loops), 1, 3), np.nan)], axis=1)
+        # Plotly breaks a line at a NaN, so one trace can draw all the loops.
+        segments = np.concatenate([loops, np.full((len(loops), 1, 3), np.nan)], axis=1)
         dots = {"mode": "markers", "marker": {"size": 1, "color": "#a9aeb6"}, "hoverinfo": "skip"}
         thin = {"mode": "lines", "line": {"width": 1, "color": "#30343a"}, "opacity": 0.4}
         traces = [
             {"name": "landmarks", **_xyz(points), **dots},
-            {"name": "loops", **_xyz(broken.reshape(-1, 3)), **thin, "hoverinfo": "skip"},
+            {"name": "loops", **_xyz(segments.reshape(-1, 3)), **thin, "hoverinfo": "skip"},
         ]
         traces += [
             self._line(name, 6) | _xyz(at_most(path.poses[:, :3, 3], _MAX_POSES))
@@ -49,6 +60,7 @@ class Figures:
         return _figure(traces, height=640, scene={"aspectmode": "data", "camera": _CAMERA, **axes})
 
     def errors(self, maps: Sequence[Map], truths: Mapping[str, Trajectory]) -> Figure | None:
+        """Plot each trajectory's position error over time. Return None without ground truth."""
         traces = []
         for scored in (with_truths(each.trajectories, truths) for each in maps):
             for name, rows in zip(scored, errors_over_time(list(scored.values())), strict=False):
@@ -57,28 +69,34 @@ class Figures:
         return _figure(traces, **_axes("seconds since its first keyframe", "m")) if traces else None
 
     def bandwidth(self, traffic: Mapping[str, Counter[int]]) -> Figure:
+        """Plot each robot's uplink rate over time."""
         longest_s = max((max(each) for each in traffic.values() if each), default=0)
-        bin_s, traces = max(_LEAST_BIN_S, longest_s // _MAX_BINS + 1), []
+        bin_s = max(_MIN_BIN_S, longest_s // _MAX_BINS + 1)
+        traces = []
         for name in self._names:
             seconds, sizes = np.array(list(traffic[name].items()), int).reshape(-1, 2).T
             rates = np.bincount(seconds // bin_s, sizes) / bin_s
             times_s = bin_s * (np.arange(len(rates)) + 0.5)
             traces.append(self._line(name) | {"x": times_s.tolist(), "y": rates.tolist()})
-        return _figure(traces, **_axes("seconds of the robot's own work", "bytes a second"))
+        return _figure(
+            traces, **_axes("seconds of data that the robot has processed", "bytes a second")
+        )
 
     def contents(self) -> Figure:
-        rates = {
-            name: {k: n / max(r.duration_s, 1) for k, n in r.uplink_bytes_by_content.items()}
-            for name, r in self._summary.robots.items()
-        }
+        """Plot each robot's mean uplink rate, split by what the bytes are spent on."""
+        rates = {}
+        for name, robot in self._summary.robots.items():
+            sizes, duration_s = robot.uplink_bytes_by_content, max(robot.duration_s, 1)
+            rates[name] = {content: size / duration_s for content, size in sizes.items()}
         return _stacked(rates, "bytes a second")
 
     def loop_counts(self) -> Figure:
+        """Plot the number of accepted loops between each two robots as a heat map."""
         counts = {pair.robots: pair.accepted for pair in self._summary.pairs}
         grid = [[counts[min(a, b), max(a, b)] for a in self._names] for b in self._names]
         cells = {"type": "heatmap", "x": self._names, "y": self._names, "z": grid}
         style = {"colorscale": [[0, "#f4f7fb"], [1, "#2f6fb5"]], "zmin": 0, "xgap": 1, "ygap": 1}
-        labels = {"texttemplate": "%{z}"} if len(grid) <= 15 else {}
+        labels = {"texttemplate": "%{z}"} if len(grid) <= _MAX_LABELLED_ROBOTS else {}
         axis = {"type": "category", "automargin": True}
         height = min(max(360, 18 * len(grid)), 900)
         return _figure(
@@ -89,11 +107,12 @@ class Figures:
         )
 
     def stages(self) -> Figure:
+        """Plot the CPU time of each robot and of the server, split by stage."""
         robots = {name: robot.cpu_s for name, robot in self._summary.robots.items()}
         return _stacked(robots | {"(server)": self._summary.server_cpu_s}, "CPU seconds")
 
     def _line(self, name: str, width: int = 2) -> Figure:
-        colour = self._colours[name.partition(".")[0]]
+        colour = self._colours[robot_of(name)]
         return {"name": name, "mode": "lines", "line": {"color": colour, "width": width}}
 
 
@@ -102,6 +121,7 @@ def _xyz(points: np.ndarray) -> Figure:
 
 
 def _stacked(bars: Mapping[str, Mapping[str, float]], unit: str) -> Figure:
+    """Plot stacked bars. `bars` holds, for each bar, the size of each of its parts."""
     parts = dict.fromkeys(part for bar in bars.values() for part, size in bar.items() if size)
     traces = [
         {
@@ -115,10 +135,10 @@ def _stacked(bars: Mapping[str, Mapping[str, float]], unit: str) -> Figure:
     return _figure(traces, barmode="stack", **_axes("", unit))
 
 
-def _axes(across: str, up: str) -> Figure:
+def _axes(x_title: str, y_title: str) -> Figure:
     return {
-        "xaxis": {"title": {"text": across}, "automargin": True},
-        "yaxis": {"title": {"text": up}, "rangemode": "tozero"},
+        "xaxis": {"title": {"text": x_title}, "automargin": True},
+        "yaxis": {"title": {"text": y_title}, "rangemode": "tozero"},
     }
 
 

@@ -1,36 +1,34 @@
-"""The output folder, and the trajectory files in it."""
+"""Manages the output folder: which files new results replace, and how they replace them."""
 
 import json
 import logging
-import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-import numpy as np
-
 from mr_slam_descriptors.errors import InputError, as_input_error
-from mr_slam_descriptors.numerics.geometry import Trajectory, to_row
+from mr_slam_descriptors.results import naming
+from mr_slam_descriptors.runtime.atomic_file import write_atomically
 from mr_slam_descriptors.server.ingest.store import holds_data, reserved
 
-_FILES = SUMMARY, REPORT, STORE = "summary.json", "report.html", "map.db"
-_PARTIAL = ".partial"  # what is being written
+SUMMARY = "summary.json"
+REPORT = "report.html"
+STORE = "map.db"
 _JOURNAL = f"{STORE}-journal"
-
-_TRAJECTORY = re.compile(r"(?P<robot>\w+)(?P<odometry>\.odometry)?(\.\d+)?\.tum")
-_EXPORT = re.compile(r"map(\.\d+)?\.(ply|g2o)")
 
 _log = logging.getLogger("mr_slam")
 
 
 def output_folder(given: str) -> Path:
+    """Return the folder that the user gave or, if none was given, one named after the time."""
     dated = datetime.now().astimezone().strftime("results/%Y-%m-%d_%H-%M-%S")
     return Path(given or dated).expanduser()
 
 
 def is_own_map(folder: Path, saved_map: Path | None) -> bool:
+    """Return whether `saved_map` is the map file of this output folder."""
     return saved_map is not None and saved_map.resolve() == (folder / STORE).resolve()
 
 
@@ -42,37 +40,43 @@ def files_to_replace(
     saved_map: Path | None = None,
     inputs: Collection[str] = (),
 ) -> list[Path]:
-    """List what is in the way of the results of `robots` or, if none are named, of any robot.
+    """List the files in `folder` that new results would replace, and refuse if they may not.
 
-    That is their files, and those of the run that the folder's summary describes. Any such file
-    is an error without `overwrite`, or if it is one of `inputs`. Without `odometry`, odometry
-    files are left to the robots that write them. If `saved_map` is the folder's own, that run
-    carries on, and its files are not in the way.
+    These are the files of `robots`, and those of the earlier results that the folder's summary
+    describes. Such a file is an error without `overwrite`, and always if it is one of `inputs`.
+    Without `odometry`, odometry files are left to the robots that write them. If `saved_map` is
+    the folder's own, the new results continue the earlier ones, whose files are then not listed.
     """
     with as_input_error(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        earlier, _ = _earlier_run(folder)
-        carrying_on = is_own_map(folder, saved_map)
-        anyone = (saved_map or not robots) and not overwrite and not carrying_on
+        earlier_robots, _ = _earlier_results(folder)
+        continuing = is_own_map(folder, saved_map)
+        # A saved map, or a server that takes all comers, may bring robots of any name.
+        names_are_unknown = saved_map is not None or not robots
 
         def is_in_the_way(name: str) -> bool:
             if name == STORE:
-                return not carrying_on and holds_data(folder / STORE)
-            if not (match := _TRAJECTORY.fullmatch(name)):
-                return not carrying_on and bool(name in _FILES or _EXPORT.fullmatch(name))
-            if match["odometry"] and not odometry:
+                return not continuing and holds_data(folder / STORE)
+            if name in (SUMMARY, REPORT) or naming.is_map_file(name):
+                return not continuing
+            tum = naming.parse_tum_file(name)
+            if tum is None or (tum.is_odometry and not odometry):
                 return False
-            if carrying_on:
-                return match["robot"] in robots and bool(
-                    match["odometry"] or match["robot"] not in earlier
-                )
-            return bool(anyone) or match["robot"] in {*robots, *earlier}
+            if continuing:
+                return tum.robot in robots and (tum.is_odometry or tum.robot not in earlier_robots)
+            if names_are_unknown and not overwrite:
+                return True
+            return tum.robot in robots or tum.robot in earlier_robots
 
         with reserved(folder / STORE):
             names = sorted(path.name for path in folder.iterdir())
         paths = [folder / name for name in names if is_in_the_way(name)]
-        for path in {p.resolve() for p in paths} & {Path(p).expanduser().resolve() for p in inputs}:
-            raise InputError(f"{path}: the results would replace this input; choose another folder")
+        input_paths = {Path(each).expanduser().resolve() for each in inputs}
+        for path in map(Path.resolve, paths):
+            if path in input_paths:
+                raise InputError(
+                    f"{path}: the results would replace this input; choose another folder"
+                )
     if paths and not overwrite:
         raise InputError(
             f"{paths[0]}: holds earlier results; choose another folder, or replace them with "
@@ -93,20 +97,23 @@ def back_up(folder: Path, paths: Collection[Path]) -> None:
 
 
 def new_subfolder(folder: Path, stem: str) -> Path:
+    """Create and return `<stem>.<N>` in a folder, with the lowest N that is still free."""
     numbers = count(1)
     with as_input_error(folder):
         while True:
             with suppress(FileExistsError):
-                (subfolder := folder / f"{stem}.{next(numbers)}").mkdir()
+                subfolder = folder / f"{stem}.{next(numbers)}"
+                subfolder.mkdir()
                 return subfolder
 
 
 def move_results(source: Path, folder: Path, replaced: Collection[Path]) -> None:
     """Move finished results into `folder`, and only then remove what is left of earlier ones."""
     with as_input_error(folder):
-        _, outdated = _earlier_run(folder)
+        _, outdated = _earlier_results(folder)
         names = {path.name for path in source.iterdir()}
         (folder / _JOURNAL).unlink(missing_ok=True)  # SQLite would apply it to the new map
+        # The summary goes last, so that it never describes files that have not arrived.
         for name in sorted(names, key=lambda name: name == SUMMARY):
             (source / name).replace(folder / name)
         source.rmdir()
@@ -115,75 +122,25 @@ def move_results(source: Path, folder: Path, replaced: Collection[Path]) -> None
                 path.unlink()
 
 
-def map_stem(number: int) -> str:
-    return "map" if number == 1 else f"map.{number}"
-
-
 def replace_results(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Each file is whole or as it was. Those of maps that have since merged are removed."""
+    """Write each file atomically, and remove the files of maps that have since merged."""
     with as_input_error(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        _, outdated = _earlier_run(folder)
+        _, outdated = _earlier_results(folder)
         for name, data in files.items():
-            (partial := folder / _PARTIAL).write_bytes(data)
-            partial.replace(folder / name)
+            write_atomically(folder / name, data)
         for path in folder.iterdir():
             if path.name in outdated and path.name not in files:
                 path.unlink()
 
 
-def tum_text(path: Trajectory) -> str:
-    return "".join(map(_tum_line, path.stamps_ns.tolist(), to_row(path.poses)))
-
-
-class OdometryFile:
-    """Written as the poses come, so that whatever stops the run, they are kept.
-
-    A robot that starts again has a new odometry frame, so it writes `<robot>.odometry.2.tum`, and
-    so on. With `overwrite`, its earlier files go to a backup instead.
-    """
-
-    def __init__(self, folder: Path, robot: str, overwrite: bool = False) -> None:
-        suffixes = (f".{number}" if number > 1 else "" for number in count(1))
-        paths = (folder / f"{robot}.odometry{suffix}.tum" for suffix in suffixes)
-        with as_input_error(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            if overwrite:
-                found = folder.glob(f"{robot}.odometry*.tum")
-                back_up(folder, [path for path in found if _TRAJECTORY.fullmatch(path.name)])
-            self._path = next(p for p in paths if not (p.exists() and p.stat().st_size))
-            self._file = self._path.open("a+", buffering=1)
-
-    def write(self, stamp_ns: int, T_odom_imu: np.ndarray) -> None:
-        with as_input_error(self._path):
-            if not self._path.exists():
-                self._write_again()
-            self._file.write(_tum_line(stamp_ns, to_row(T_odom_imu)))
-
-    def close(self) -> None:
-        with as_input_error(self._path):
-            self._file.close()
-
-    def _write_again(self) -> None:
-        """Copy the open file back to its path, from which it was deleted or moved."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._file as lost:
-            lost.seek(0)
-            self._file = self._path.open("a+", buffering=1)
-            self._file.write(lost.read())
-
-
-def _tum_line(stamp_ns: int, row: np.ndarray) -> str:
-    """Seconds, x y z, qx qy qz qw. The stamp keeps every digit."""
-    seconds, nanoseconds = divmod(stamp_ns, 1_000_000_000)
-    return f"{seconds}.{nanoseconds:09d} " + " ".join(f"{x:.6f}" for x in row.tolist()) + "\n"
-
-
-def _earlier_run(folder: Path) -> tuple[set[str], set[str]]:
-    """The robots in the folder's summary, and the files of its maps."""
+def _earlier_results(folder: Path) -> tuple[set[str], set[str]]:
+    """Return the robots that the folder's summary names, and the names of its maps' files."""
     with suppress(OSError, ValueError, LookupError, TypeError):  # no summary, or not one of ours
         summary = json.loads((folder / SUMMARY).read_text())
-        files = {f"{name}.tum" for names in summary["maps"] for name in names}
-        stems = map(map_stem, range(1, len(summary["maps"]) + 1))
-        return set(summary["robots"]), files | {f"{s}.{k}" for s in stems for k in ("ply", "g2o")}
+        files = set()
+        for number, trajectory_names in enumerate(summary["maps"], start=1):
+            files |= {naming.landmark_file(number), naming.pose_graph_file(number)}
+            files.update(map(naming.trajectory_file, trajectory_names))
+        return set(summary["robots"]), files
     return set(), set()

@@ -1,4 +1,4 @@
-"""report.html: one file that opens offline."""
+"""Builds report.html, a single file that opens without a network."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -48,9 +48,13 @@ def report(
     traffic: Mapping[str, Counter[int]],
     truths: Mapping[str, Trajectory],
 ) -> str:
+    """Return the report's HTML. `traffic` holds each robot's uplink bytes, second by second."""
     figures = Figures(summary)
-    largest = sorted(enumerate(maps, start=1), key=lambda each: -len(each[1].poses))[:_MAX_SCENES]
-    sections = [(f"map-{n}", f"Map {n} (drag to turn)", figures.scene(each)) for n, each in largest]
+    largest_first = sorted(enumerate(maps, start=1), key=lambda each: -len(each[1].poses))
+    sections = [
+        (f"map-{number}", f"Map {number} (drag to turn)", figures.scene(shown))
+        for number, shown in largest_first[:_MAX_SCENES]
+    ]
     if errors := figures.errors(maps, truths):
         sections.append(("error", "Error over time, under each map's one alignment", errors))
     sections += [
@@ -59,17 +63,18 @@ def report(
         ("loops", "Loops between robots", figures.loop_counts()),
         ("stages", "Time per stage", figures.stages()),
     ]
-    headings, *rows = robot_rows(summary)
+    headings, *robots = robot_rows(summary)
+    rows = [_elements("th", headings), *(_elements("td", cells) for cells in robots)]
     return _PAGE.format(
         plotly=get_plotlyjs(),
-        notes=_each("p", [*map_lines(summary), *trouble_lines(summary)]),
-        rows=f"<tr>{_each('th', headings)}</tr>"
-        + "".join(f"<tr>{_each('td', row)}</tr>" for row in rows),
+        notes=_elements("p", [*map_lines(summary), *trouble_lines(summary)]),
+        rows="".join(f"<tr>{row}</tr>" for row in rows),
         sections="\n".join(_section(*section) for section in sections),
     )
 
 
-def _each(tag: str, texts: Sequence[str]) -> str:
+def _elements(tag: str, texts: Sequence[str]) -> str:
+    """Wrap each text, escaped, in an HTML element of its own."""
     return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
 
@@ -78,4 +83,4 @@ def _section(key: str, title: str, figure: Figure) -> str:
     plot = to_html(
         figure, config, include_plotlyjs=False, full_html=False, validate=False, div_id=key
     )
-    return _each("h2", [title]) + plot
+    return _elements("h2", [title]) + plot

@@ -31,9 +31,10 @@ _log = logging.getLogger("mr_slam.server")
 
 
 class OfflineRun:
-    """The server of a run over recordings, and the `folder` to which that run writes.
+    """The server of one `mr-slam run`, and the `folder` into which its results are written.
 
-    If there are earlier results, `folder` is a new subfolder until `complete` is called.
+    If there are earlier results, `folder` is a new subfolder until `complete` is called. So a run
+    that fails or is stopped replaces nothing.
     """
 
     def __init__(
@@ -45,13 +46,16 @@ class OfflineRun:
         inputs: Collection[str] = (),
     ) -> None:
         self.folder = self._destination = folder
-        self._replaced = files_to_replace(folder, robots, overwrite, True, saved_map, inputs)
+        self._replaced = files_to_replace(
+            folder, robots, overwrite, saved_map=saved_map, inputs=inputs
+        )
+        has_earlier_results = bool(self._replaced) or is_own_map(folder, saved_map)
         with ExitStack() as stack:
-            if staged := self._replaced or is_own_map(folder, saved_map):
+            if has_earlier_results:
                 stack.enter_context(reserved(folder / STORE))
             store = stack.enter_context(Store.copy_of(saved_map) if saved_map else Store())
             self.server = Server(store)
-            if staged:
+            if has_earlier_results:
                 self.folder = new_subfolder(folder, "unfinished")
             store.save_as(self.folder / STORE)
             self._open_maps = stack.pop_all()
@@ -75,35 +79,40 @@ class OfflineRun:
 def live_server(
     folder: Path, robots: Collection[str], overwrite: bool, saved_map: Path | None
 ) -> Iterator[tuple[Server, Store]]:
-    """Carry on with the folder's map, or start one there and move earlier results to a backup."""
-    own = folder / STORE
-    if not overwrite and holds_data(own):
-        if not saved_map or is_own_map(folder, saved_map) or _grew_from(own, saved_map):
-            saved_map = own
-        elif starts_with(saved_map, own):  # the given map holds all that the folder's does
+    """Start a live server, and yield it with the store in which it saves its map.
+
+    The server continues the folder's own map where it can. Otherwise it starts a map there, from
+    `saved_map` if that is given, and moves earlier results to a backup.
+    """
+    own_map = folder / STORE
+    if not overwrite and holds_data(own_map):
+        if not saved_map or is_own_map(folder, saved_map) or _grew_from(own_map, saved_map):
+            saved_map = own_map
+        elif starts_with(saved_map, own_map):  # the given map holds all that the folder's does
             overwrite = True
         else:
             raise InputError(
-                f"{own}: did not grow from {saved_map}. Leave out map to carry on with it, "
+                f"{own_map}: did not grow from {saved_map}. Leave out map to carry on with it, "
                 "choose another output, or replace it with overwrite:=true"
             )
     replaced = files_to_replace(folder, robots, overwrite, odometry=False, saved_map=saved_map)
-    _log.info("%s %s", "loading" if saved_map else "starting", (saved_map or own).absolute())
+    _log.info("%s %s", "loading" if saved_map else "starting", (saved_map or own_map).absolute())
     if is_own_map(folder, saved_map):
-        check_map(own)
-        with Store(own) as store:
+        check_map(own_map)
+        with Store(own_map) as store:
             server = Server(store)
             back_up(folder, replaced)
             yield server, store
         return
     with Store.copy_of(saved_map) if saved_map else Store() as store:
         server = Server(store)
-        with reserved(own):  # another server may have taken it during the loading
+        with reserved(own_map):  # another server may have taken it during the loading
             back_up(folder, replaced)
-        store.save_as(own)
+        store.save_as(own_map)
         yield server, store
 
 
-def _grew_from(own: Path, saved_map: Path) -> bool:
+def _grew_from(own_map: Path, saved_map: Path) -> bool:
+    """Return whether the folder's map is `saved_map` with later messages added to it."""
     check_map(saved_map)
-    return starts_with(own, saved_map)
+    return starts_with(own_map, saved_map)

@@ -1,4 +1,4 @@
-"""The tables that close a run."""
+"""Prints the tables and notes with which `mr-slam run` and the server node finish."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,12 +10,13 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.results.diagnosis import PairSummary
 from mr_slam_descriptors.results.output import REPORT
 from mr_slam_descriptors.results.summary import Summary
 
 _HEADINGS = ("Frames", "Keyframes", "Loops", "Up B/s", "Down B/s", "ms/frame")
 _STAGES = ("Candidates", "Matched", "Verified", "Accepted", "Withdrawn")
-_MAX_PAIRS = 15
+_MAX_PAIRS = 15  # every pair of five robots; a longer table would push the rest off the screen
 _START_ADVICE = (
     "Odometry starts once it sees corners while it rests or accelerates. `mr-slam check` on its "
     "recording looks for the usual mistakes"
@@ -23,11 +24,13 @@ _START_ADVICE = (
 
 
 def require_a_map(summary: Summary) -> None:
+    """Raise an InputError if no robot got as far as making a keyframe."""
     if not summary.maps:
         raise InputError(f"no robot made a keyframe: {', '.join(summary.robots)}")
 
 
 def print_summary(summary: Summary, folder: Path) -> None:
+    """Print the robots' statistics, their loops, the maps, and where the results are."""
     (subject, *headings), *rows = robot_rows(summary)
     table = _table(subject, headings)
     for row in rows:
@@ -40,25 +43,33 @@ def print_summary(summary: Summary, folder: Path) -> None:
 
 
 def robot_rows(summary: Summary) -> list[list[str]]:
-    """The first is the headings."""
-    scored = any(robot.ate_m is not None for robot in summary.robots.values())
-    rows = [["Robot", *_HEADINGS, *["ATE m"] * scored]]
+    """Return the cells of the robots' table: a row of headings, and then a row for each robot."""
+    headings = ["Robot", *_HEADINGS]
+    has_ground_truth = any(robot.ate_m is not None for robot in summary.robots.values())
+    if has_ground_truth:
+        headings.append("ATE m")
+    rows = [headings]
     for name, robot in summary.robots.items():
         counts = (robot.frames, robot.keyframes, robot.loops)
         totals = (robot.uplink_bytes, robot.downlink_bytes)
         rates = (f"{total / robot.duration_s:.0f}" if robot.duration_s else "-" for total in totals)
-        errors = ["-" if robot.ate_m is None else f"{robot.ate_m:.3f}"] * scored
-        rows.append([name, *map(str, counts), *rates, f"{robot.odometry_cpu_ms:.2f}", *errors])
+        row = [name, *map(str, counts), *rates, f"{robot.odometry_cpu_ms:.2f}"]
+        if has_ground_truth:
+            row.append("-" if robot.ate_m is None else f"{robot.ate_m:.3f}")
+        rows.append(row)
     return rows
 
 
 def map_lines(summary: Summary) -> Iterator[str]:
-    for number, (names, error_m) in enumerate(zip(summary.maps, summary.joint_ate_m, strict=True)):
+    """Yield a line for each map, which names its trajectories and gives its joint ATE."""
+    maps = zip(summary.maps, summary.joint_ate_m, strict=True)
+    for number, (names, error_m) in enumerate(maps, start=1):
         score = "" if error_m is None else f" (joint ATE {error_m:.3f} m)"
-        yield f"Map {number + 1}: {', '.join(names)}{score}"
+        yield f"Map {number}: {', '.join(names)}{score}"
 
 
 def trouble_lines(summary: Summary) -> Iterator[str]:
+    """Yield a line for each robot that had faults, and for each that is in no map."""
     for name, robot in summary.robots.items():
         counts = robot.faults | {"lost_messages": robot.lost_messages}
         if faults := [f"{kind.replace('_', ' ')}: {n}" for kind, n in counts.items() if n]:
@@ -68,11 +79,20 @@ def trouble_lines(summary: Summary) -> Iterator[str]:
 
 
 def _print_pairs(summary: Summary) -> None:
-    """Of a large fleet, first the pairs that came nearest to joining two maps."""
-    homes = {name: number for number, names in enumerate(summary.maps) for name in names}
+    """Print how far the loops between each two robots got.
+
+    A large fleet has too many pairs, so those that came nearest to merging two maps are shown.
+    """
+    map_numbers = {name: number for number, names in enumerate(summary.maps) for name in names}
+
+    def nearness_to_a_merge(pair: PairSummary) -> tuple[bool, int]:
+        one, other = pair.robots
+        in_different_maps = map_numbers.get(one) != map_numbers.get(other)
+        return in_different_maps, pair.candidates
+
     pairs, table = summary.pairs, _table("Loops between", _STAGES)
     if len(pairs) > _MAX_PAIRS:
-        pairs = sorted(pairs, key=lambda p: (len({*map(homes.get, p.robots)}), p.candidates))[::-1]
+        pairs = sorted(pairs, key=nearness_to_a_merge)[::-1]
         table.caption = f"{len(pairs) - _MAX_PAIRS} more pairs are in summary.json"
     for (one, other), *counts in map(astuple, pairs[:_MAX_PAIRS]):
         table.add_row(f"{one} and {'itself' if other == one else other}", *map(str, counts))
@@ -80,6 +100,7 @@ def _print_pairs(summary: Summary) -> None:
 
 
 def _print_contents(summary: Summary) -> None:
+    """Print the mean size of a keyframe, and what its bytes are spent on."""
     robots = summary.robots.values()
     sizes = sum((Counter(robot.uplink_bytes_by_content) for robot in robots), Counter[str]())
     if keyframes := sum(robot.keyframes for robot in robots):

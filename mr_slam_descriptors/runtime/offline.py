@@ -15,28 +15,34 @@ from multiprocessing.connection import Connection
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.read_ahead import read_ahead
 from mr_slam_descriptors.recordings.recording import Recording
-from mr_slam_descriptors.results.output import OdometryFile
+from mr_slam_descriptors.results.tum import OdometryFile
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.runtime.process import become_worker, with_workers
 from mr_slam_descriptors.sensors.measurements import Frame
 from mr_slam_descriptors.server.server import Server
 
+# Longer rounds spend less time on messages between processes, but delay the server's replies.
 _ROUND_NS = 500_000_000
-_TICK_NS = 100_000_000
-_LEAD_ROUNDS = 3  # with more, a robot would lose patience and send again
-_MAX_FRAMES_PER_ROUND = 200  # ends a round whose frames cannot be used
+_TICK_NS = 100_000_000  # how often a robot gets the chance to send
+# A robot may run this far ahead of the server, so that both are busy at once. With a longer lead,
+# its messages would time out before their acknowledgements came, and it would send them again.
+_LEAD_ROUNDS = 3
+# Frames that a robot cannot use do not advance its clock, so a round also ends after this many.
+_MAX_FRAMES_PER_ROUND = 200
 
 
 @dataclass(frozen=True)
 class Round:
-    sent: list[bytes]
-    frames_read: int  # so far
-    done: bool
+    """What a robot's process reports to the server's process after one round."""
+
+    sent: list[bytes]  # uplink messages
+    frames_read: int  # since the start of the recording
+    done: bool  # the recording has ended, and the server has acknowledged every message
     failure: InputError | None
 
 
 class Replay:
-    """One robot, fed from its recording."""
+    """Feeds one robot from its recording, round by round."""
 
     def __init__(self, robot: Robot, recording: Recording, odometry: OdometryFile) -> None:
         self.robot, self._odometry = robot, odometry
@@ -44,6 +50,7 @@ class Replay:
         self._reading, self._frames_read = True, 0
 
     def play_round(self, start_ns: int, replies: list[bytes], stopping: bool) -> Round:
+        """Give the robot the server's replies and one round of data, and collect what it sends."""
         failure = None
         for reply in replies:
             self.robot.receive(reply)
@@ -60,20 +67,24 @@ class Replay:
         return Round(sent, self._frames_read, done, failure)
 
     def _feed(self, until_ns: int) -> bool:
-        """Give the robot its measurements so far. Returns whether there may be more."""
-        most = self._frames_read + _MAX_FRAMES_PER_ROUND
+        """Give the robot its measurements up to a time. Return whether there may be more."""
+        frame_limit = self._frames_read + _MAX_FRAMES_PER_ROUND
         for measurement in self._measurements:
-            self._frames_read += isinstance(measurement, Frame)
+            if isinstance(measurement, Frame):
+                self._frames_read += 1
             for estimate in self.robot.add(measurement):
                 self._odometry.write(estimate.stamp_ns, estimate.T_odom_imu)
-            if self.robot.duration_ns >= until_ns or self._frames_read >= most:
+            if self.robot.duration_ns >= until_ns or self._frames_read >= frame_limit:
                 return True
         return False
 
 
 @contextmanager
-def started(replays: Sequence[Replay]) -> Iterator[dict[str, Connection]]:
-    """A link to each one's process. They are forked, so no other thread may be running yet."""
+def robot_processes(replays: Sequence[Replay]) -> Iterator[dict[str, Connection]]:
+    """Start a process for each robot, and yield the pipe to each, by the robot's name.
+
+    The processes are forked, so no other thread may be running yet.
+    """
     fork, links = multiprocessing.get_context("fork"), {}
     with with_workers(), ExitStack() as stack:
         for replay in replays:
@@ -92,8 +103,14 @@ def run_fleet(
     stop: threading.Event,
     on_frames: Callable[[int], None],
 ) -> InputError | None:
-    """Play to the end, or until `stop` is set or a robot fails, whose error it then returns."""
-    busy, frames_read, failure = dict(links), dict.fromkeys(links, 0), None
+    """Carry messages between the robots and the server until every robot is done.
+
+    If `stop` is set or a robot fails, all robots stop reading and deliver what they have. The first
+    failure is returned. `on_frames` is told after each round how many frames have been read in all.
+    """
+    busy = dict(links)
+    frames_read = dict.fromkeys(links, 0)
+    failure = None
     for index in count():
         rounds = {name: _next_round(name, link) for name, link in busy.items()}
         for name, each in rounds.items():
@@ -105,10 +122,11 @@ def run_fleet(
         batch = [(name, data) for name in busy for data in rounds[name].sent]
         replies = iter(server.receive_all(batch, index * _ROUND_NS))
         for name, link in busy.items():
-            if None in (own := [next(replies) for _ in rounds[name].sent]):
+            own_replies = [next(replies) for _ in rounds[name].sent]
+            if None in own_replies:
                 raise InputError(f"the server refused {name}, for the reason above")
-            with suppress(OSError):  # its end shows in the next round
-                link.send((own, stop.is_set() or bool(failure)))
+            with suppress(OSError):  # a process that has died is noticed in the next round
+                link.send((own_replies, stop.is_set() or failure is not None))
         server.keep_up()
         on_frames(sum(frames_read.values()))
     server.optimise()
@@ -119,10 +137,13 @@ def _next_round(name: str, link: Connection) -> Round:
     try:
         return link.recv()
     except (EOFError, OSError):
-        return Round([], 0, True, InputError(f"the process of {name} died"))
+        return Round(
+            [], frames_read=0, done=True, failure=InputError(f"the process of {name} died")
+        )
 
 
 def _work(replay: Replay, link: Connection) -> None:
+    """Run in a robot's process: play one round after another, until the parent kills it."""
     become_worker()
     for index in count():
         replies, stopping = link.recv() if index >= _LEAD_ROUNDS else ([], False)

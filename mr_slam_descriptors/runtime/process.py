@@ -1,4 +1,4 @@
-"""How the project's programs behave as processes: threads, signals and exit status."""
+"""Sets how the project's programs behave as processes: threads, signals and exit status."""
 
 import multiprocessing
 import os
@@ -13,11 +13,14 @@ from typing import Any, NoReturn
 
 from mr_slam_descriptors.errors import InputError
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # the exit status that shells give to a program that Ctrl-C ended
 
 
 def exit_with(main: Callable[[], int | None]) -> NoReturn:
-    """Run a program. Bad input ends it with one line; Ctrl-C or a closed pipe, with none."""
+    """Run a program's main function, and exit with its status.
+
+    Bad input ends the program with a one-line message. Ctrl-C and a closed pipe end it silently.
+    """
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         sys.exit(main())
@@ -28,9 +31,10 @@ def exit_with(main: Callable[[], int | None]) -> NoReturn:
 
 
 def load(module: str) -> ModuleType:
-    """Import one of the project's modules, which may compile its kernels.
+    """Import one of the project's modules, which may have to compile its kernels.
 
-    Ctrl-C meanwhile ends the process at once, as numba and gtsam would turn it into a traceback.
+    Ctrl-C during the import ends the process at once, because numba and gtsam would turn it into a
+    traceback.
     """
     with _handling(signal.SIG_DFL, signal.SIGINT):
         return import_module(f"mr_slam_descriptors.{module}")
@@ -38,20 +42,22 @@ def load(module: str) -> ModuleType:
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """Inside, Ctrl-C, SIGTERM and a hang-up only set the event, so that work ends in good order."""
+    """Yield an event that Ctrl-C, SIGTERM and a hang-up set, so that work can end in good order."""
     stop = threading.Event()
-    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup
-    with _handling(lambda *_: stop.set(), signal.SIGINT, signal.SIGTERM, *hang_up):
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup it must stay ignored
+        signals.append(signal.SIGHUP)
+    with _handling(lambda *_: stop.set(), *signals):
         yield stop
 
 
 def with_workers() -> AbstractContextManager[None]:
-    """Inside, a closed pipe leads to a worker, and so does not end the program."""
+    """Ignore SIGPIPE inside the block, so that a dead worker does not end the program."""
     return _handling(signal.SIG_IGN, signal.SIGPIPE)
 
 
 def become_worker() -> None:
-    """A worker leaves signals to its parent, and never outlives it."""
+    """Make this process a worker, which leaves signals to its parent and never outlives it."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     limit_library_threads()
@@ -59,9 +65,9 @@ def become_worker() -> None:
 
 
 def limit_library_threads() -> None:
-    """The images and matrices are small: thread pools only take cores from the other robots.
+    """Turn off the thread pools of OpenCV and of the numerical libraries that are loaded so far.
 
-    It reaches the libraries that are loaded already.
+    The images and matrices are small, so thread pools would only take cores from the other robots.
     """
     import cv2
     import threadpoolctl
@@ -79,6 +85,7 @@ def _exit_with_parent() -> None:
 
 @contextmanager
 def _handling(handler: Any, *numbers: signal.Signals) -> Iterator[None]:
+    """Install a handler for some signals, and restore the previous ones after the block."""
     before = [signal.signal(number, handler) for number in numbers]
     try:
         yield

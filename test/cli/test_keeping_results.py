@@ -11,7 +11,7 @@ import pytest
 
 from programs import MR_SLAM, ROOT, mr_slam, summary
 
-SAVED = ROOT / "test/server/map_version_1.db"
+SAVED = ROOT / "test/server/ingest/map_version_1.db"
 
 
 @pytest.fixture(scope="module")

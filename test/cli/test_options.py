@@ -9,7 +9,7 @@ from mr_slam_descriptors.share import EUROC_CALIBRATION, STUDENT
 
 from programs import ROOT, mr_slam, summary
 
-SAVED = ROOT / "test/server/map_version_1.db"
+SAVED = ROOT / "test/server/ingest/map_version_1.db"
 
 
 @pytest.mark.parametrize(

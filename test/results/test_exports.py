@@ -13,8 +13,8 @@ from scipy.spatial import KDTree
 from mr_slam_descriptors.numerics.geometry import inverse, transform
 from mr_slam_descriptors.recordings.stamped import read_trajectory
 from mr_slam_descriptors.results.error import ate_m
-from mr_slam_descriptors.results.output import tum_text
 from mr_slam_descriptors.results.results import write_results
+from mr_slam_descriptors.results.tum import tum_text
 from mr_slam_descriptors.server.optimisation.pose_graph import poses_in
 from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.simulation.motion import Flight

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.results.output import OdometryFile, files_to_replace
+from mr_slam_descriptors.results.output import files_to_replace
 from mr_slam_descriptors.results.results import write_results
 from mr_slam_descriptors.results.saving import OfflineRun, live_server
+from mr_slam_descriptors.results.tum import OdometryFile
 
 from scenes import flight_keyframes, landmarks, send
 

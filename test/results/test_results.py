@@ -3,8 +3,8 @@ import pytest
 
 from mr_slam_descriptors.numerics.geometry import Trajectory, pose
 from mr_slam_descriptors.results.error import ate_m
-from mr_slam_descriptors.results.output import tum_text
 from mr_slam_descriptors.results.results import write_results
+from mr_slam_descriptors.results.tum import tum_text
 from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.simulation.motion import Flight
 
@@ -21,6 +21,22 @@ def test_error_forgives_a_rigid_motion_but_not_scale_or_a_mirror():
     assert ate_m([(moved, truth)]) == pytest.approx(0, abs=1e-12)
     assert ate_m([(corners(1.1), truth)]) == pytest.approx(0.1 * (14 / 3) ** 0.5)
     assert ate_m([(corners([1, 1, -1]), truth)]) == pytest.approx((4 / 3) ** 0.5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("speed", "true_speed", "expected_m"),
+    [(0, 0, 0), (1, 1, 0), (0, 1, 2**0.5), (1, 0, 2**0.5), (1.5, 1, 0.5 * 2**0.5)],
+)
+def test_a_parked_robot_and_a_straight_path_are_scored_without_a_warning(
+    speed, true_speed, expected_m
+):
+    def line(velocity):
+        stamps = np.arange(5)
+        return Trajectory(stamps, pose(np.tile(np.eye(3), (5, 1, 1)), np.outer(stamps, velocity)))
+
+    error_m = ate_m([(line([speed, 0.0, 0.0]), line([0.0, true_speed, 0.0]))])
+    assert error_m == pytest.approx(expected_m, abs=1e-9)
 
 
 def test_a_stamp_keeps_every_digit():

@@ -9,7 +9,8 @@ from std_msgs.msg import Empty, UInt8MultiArray
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.calibration import Calibration
-from mr_slam_descriptors.results.output import OdometryFile, output_folder
+from mr_slam_descriptors.results.output import output_folder
+from mr_slam_descriptors.results.tum import OdometryFile
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.ros.nodes.host import Host
 from mr_slam_descriptors.ros.nodes.status import Status

@@ -11,7 +11,7 @@ from mr_slam_descriptors.learning.place.sources.naming import read_domains, read
 from mr_slam_descriptors.numerics.geometry import Trajectory, pose
 from mr_slam_descriptors.recordings.images import read_rgb
 from mr_slam_descriptors.recordings.recording import open_recording
-from mr_slam_descriptors.results.output import tum_text
+from mr_slam_descriptors.results.tum import tum_text
 from mr_slam_descriptors.sensors.measurements import Frame
 from mr_slam_descriptors.settings import Settings
 
