@@ -24,15 +24,17 @@ def python(*arguments: object, program: object = sys.executable) -> None:
 
 
 def measure(name: str, *arguments: object, program: object = sys.executable) -> None:
+    """Run one benchmark module in a process of its own."""
     python("-m", f"benchmarks.{name}", *arguments, program=program)
 
 
-def accept(*tests: str, program: object = sys.executable) -> None:
-    """These tests print their figures."""
+def run_acceptance_tests(*tests: str, program: object = sys.executable) -> None:
+    """Run tests that print their figures, without capturing what they print."""
     python("-m", "pytest", "-qs", *(f"test/{each}" for each in tests), program=program)
 
 
-def made(name: str, tool: str, *arguments: object) -> Path:
+def generated(name: str, tool: str, *arguments: object) -> Path:
+    """Return a folder of test data, which one of the data's tools generates on first use."""
     if not (WORK / name).exists():
         python("-B", SHARED / "tools" / tool, WORK / f"{name}.partial", *arguments)
         (WORK / f"{name}.partial").rename(WORK / name)
@@ -40,11 +42,13 @@ def made(name: str, tool: str, *arguments: object) -> Path:
 
 
 def clips() -> list[Path]:
-    return [made("clips", "unpack_euroc.py") / name for name in ("MH_01", "MH_03", "MH_05")]
+    return [generated("clips", "unpack_euroc.py") / name for name in ("MH_01", "MH_03", "MH_05")]
 
 
 def patch_sets() -> list[Path]:
-    return [made("patches", "cut_patches.py", clips()[0].parent) / n for n in ("oxford", "hall")]
+    return [
+        generated("patches", "cut_patches.py", clips()[0].parent) / n for n in ("oxford", "hall")
+    ]
 
 
 def interfaces() -> None:
@@ -54,8 +58,10 @@ def interfaces() -> None:
 
 
 def maps() -> None:
-    accept("test_real_clips.py", "test_real_maps.py")
-    accept("ros/test_nodes.py", "ros/test_failures.py", program=ROS_PYTHON)
+    run_acceptance_tests("test_real_clips.py", "test_real_maps.py")
+    run_acceptance_tests(
+        "ros/nodes/test_nodes.py", "ros/nodes/test_failures.py", program=ROS_PYTHON
+    )
 
 
 def fleet() -> None:
@@ -71,11 +77,11 @@ def descriptors() -> None:
 
 
 def odometry() -> None:
-    replicas = made("replicas", "render_replica.py", "MH_01", "MH_03", "MH_04", "V1_02")
+    replicas = generated("replicas", "render_replica.py", "MH_01", "MH_03", "MH_04", "V1_02")
     recordings = [*sorted(clips()[0].parent.glob("MH*")), *sorted(replicas.glob("*_0?"))]
     peer = ["--openvins", os.environ["OPENVINS"]] if "OPENVINS" in os.environ else []
     measure("odometry", *recordings, *peer)
-    accept("test_real_odometry.py", "odometry")
+    run_acceptance_tests("test_real_odometry.py", "robot/odometry")
 
 
 def place() -> None:
@@ -95,8 +101,8 @@ def place() -> None:
     streams = {stream: folder / f"{stream}.onnx" for stream in ("reference", "query")}
     for stream, out in streams.items():
         python(*command, "export", model, "--stream", stream, "--out", out, "--overwrite")
-    first, fastest, last = clips()
-    measure("place_in_slam", *streams.values(), fastest, first, last)
+    mh_01, mh_03, mh_05 = clips()
+    measure("place_in_slam", *streams.values(), mh_03, mh_01, mh_05)  # the first is darkened
 
 
 BENCHMARKS: dict[str, Callable[[], None]] = {

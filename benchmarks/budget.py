@@ -1,4 +1,4 @@
-"""Error against the uplink's budget, as a table and a plot.
+"""Measures the trajectory error at several uplink budgets, as a table and a plot.
 
 python -m benchmarks.budget RECORDING... --plot docs/budget.svg
 """

@@ -1,4 +1,4 @@
-"""What distillation gains: the teacher, the student alone and the distilled student, by seed.
+"""Measures what distillation gains, by the FPR95 of a teacher and of students with and without it.
 
     python -m benchmarks.descriptor_ablation DATA SET... --work DIR
 
@@ -17,7 +17,7 @@ from benchmarks.runs import MR_SLAM
 from benchmarks.tables import print_table
 from mr_slam_descriptors.learning.descriptor.names import RECIPES
 from mr_slam_descriptors.learning.descriptor.scoring import score
-from mr_slam_descriptors.learning.descriptor.sources.folders import read_trial
+from mr_slam_descriptors.learning.descriptor.sources.folders import read_evaluation_pairs
 from mr_slam_descriptors.robot.descriptors.student import Student
 
 
@@ -27,12 +27,16 @@ def descriptor(*arguments: object) -> None:
 
 
 def model(options: argparse.Namespace, name: str, seed: int) -> Path:
+    """Return the ONNX file of one network and seed, training it first if that is not done yet."""
     checkpoint, train = options.work / f"{name}{seed}.pt", ["train", "--recipe", options.recipe]
-    command = {
+    commands: dict[str, list[object]] = {
         "teacher": train,
         "alone": [*train, "--network", "student"],
         "distilled": ["distill", options.work / f"teacher{seed}.pt"],
-    }[name] + ["--steps", options.steps] * bool(options.steps)
+    }
+    command = commands[name]
+    if options.steps:
+        command += ["--steps", options.steps]
     if not (exported := checkpoint.with_suffix(".onnx")).exists():
         descriptor(*command, options.data, "--out", checkpoint, "--seed", seed, "--resume")
         descriptor("export", checkpoint, "--out", exported)
@@ -40,14 +44,16 @@ def model(options: argparse.Namespace, name: str, seed: int) -> Path:
 
 
 def rows(options: argparse.Namespace) -> Iterator[list[object]]:
-    trials = [read_trial(path) for path in options.sets]
+    evaluations = [read_evaluation_pairs(path) for path in options.sets]
     for name, label, bits in (
         ("teacher", "Teacher", 128),
         ("alone", "Student alone", 64),
         ("distilled", "Student, distilled", 64),
     ):
         models = [Student(model(options, name, seed), [bits]) for seed in range(options.seeds)]
-        scores = np.array([[score(each.describe, trial) for each in models] for trial in trials])
+        scores = np.array(
+            [[score(each.describe, evaluation) for each in models] for evaluation in evaluations]
+        )
         cells = [f"{row.mean():.2f} ({', '.join(f'{x:.2f}' for x in row)})" for row in scores]
         yield [label, bits, *cells]
 

@@ -1,8 +1,8 @@
-"""Loops, error and bytes of the whole pipeline, with the student and with BRIEF in its place.
+"""Measures loops, error and bytes of the whole pipeline, with the student and with BRIEF.
 
     python -m benchmarks.descriptor_in_slam RECORDING...
 
-BRIEF (Calonder et al.) compares box means at 256 pairs of places, so it is one matrix and runs as
+BRIEF (Calonder et al.) compares box means at 256 pairs of points, so it is one matrix and runs as
 an ONNX model. It gets the student's patches, and the same thresholds as shares of its bits.
 """
 
@@ -22,8 +22,8 @@ from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import STUDENT
 
 BRIEF_BITS, BOX_PX = 256, 5
-UNLIMITED = 100_000
-# The product has one width. This changes it before anything else has read it.
+UNLIMITED = 100_000  # an uplink budget, in B/s, that no robot reaches
+# The descriptor's width is a constant. This program changes it before any other module reads it.
 RUN_WITH_WIDTH = """
 from mr_slam_descriptors.protocol import records
 records.DESCRIPTOR_BITS, records.DESCRIPTOR_BYTES = {bits}, {bits} // 8
@@ -33,10 +33,14 @@ main()
 
 
 def brief() -> torch.nn.Module:
-    """Places are Gaussian about the centre, with a deviation of a fifth of the side."""
-    places = np.random.default_rng(0).normal(SIDE / 2, SIDE / 5, (2, 2, BRIEF_BITS, 1))
-    places = places.astype(int).clip(BOX_PX // 2, SIDE - 1 - BOX_PX // 2)
-    rows, columns = np.abs(np.arange(SIDE) - places) <= BOX_PX // 2
+    """Build BRIEF as one linear layer, whose outputs are differences of box sums.
+
+    The boxes' centres are Gaussian about the patch's centre, with a deviation of a fifth of its
+    side.
+    """
+    points = np.random.default_rng(0).normal(SIDE / 2, SIDE / 5, (2, 2, BRIEF_BITS, 1))
+    points = points.astype(int).clip(BOX_PX // 2, SIDE - 1 - BOX_PX // 2)
+    rows, columns = np.abs(np.arange(SIDE) - points) <= BOX_PX // 2
     first, second = (rows[..., None] & columns[..., None, :]).astype(np.float32)
     tests = torch.nn.Linear(SIDE**2, BRIEF_BITS, bias=False)
     tests.weight.data = torch.from_numpy(first - second).flatten(1)

@@ -1,4 +1,4 @@
-"""FPR95, size and speed of the student, beside classical descriptors and larger networks.
+"""Compares the student's FPR95, size and speed with classical descriptors and larger networks.
 
     python -m benchmarks.descriptor_peers SET...
 
@@ -21,8 +21,8 @@ from benchmarks.tables import print_table
 from mr_slam_descriptors.learning.descriptor import networks
 from mr_slam_descriptors.learning.descriptor.export import export_onnx
 from mr_slam_descriptors.learning.descriptor.scoring import fpr95_percent, hamming_distances, score
-from mr_slam_descriptors.learning.descriptor.sources.folders import read_trial
-from mr_slam_descriptors.learning.descriptor.sources.patch_set import Trial
+from mr_slam_descriptors.learning.descriptor.sources.folders import read_evaluation_pairs
+from mr_slam_descriptors.learning.descriptor.sources.patch_set import EvaluationPairs
 from mr_slam_descriptors.robot.descriptors.student import Student
 from mr_slam_descriptors.runtime.process import limit_library_threads
 from mr_slam_descriptors.share import STUDENT
@@ -34,32 +34,37 @@ BINBOOST_64, BINBOOST_256 = 300, 302  # constants that OpenCV does not export to
 
 @dataclass(frozen=True)
 class Classical:
+    """One of OpenCV's descriptors, with the patch size at which it is scored."""
+
     name: str
     bits: int
     extractor: cv2.Feature2D
     side_px: int  # it is given each whole patch at this size
     keypoint_size: float
 
-    def at(self, image: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    def describe_at(self, image: np.ndarray, centres: np.ndarray) -> np.ndarray:
         keypoints = [cv2.KeyPoint(x, y, self.keypoint_size, 0) for x, y in centres]
         _, values = self.extractor.compute(image, keypoints)
         assert len(values) == len(centres)
         return values
 
     def describe(self, patches: np.ndarray) -> np.ndarray:
+        """Stack the patches into one tall image, and describe the centre of each."""
         size, margin = (self.side_px,) * 2, (CELL_PX - self.side_px) // 2
         resized = [cv2.resize(patch, size, interpolation=cv2.INTER_AREA) for patch in patches]
         cells = np.pad(resized, ((0, 0), (margin, margin), (margin, margin)), "reflect")
         centres = np.outer(np.arange(len(cells)), [0, CELL_PX]) + (CELL_PX - 1) / 2
-        return self.at(cells.reshape(-1, CELL_PX), centres)
+        return self.describe_at(cells.reshape(-1, CELL_PX), centres)
 
-    def score(self, trial: Trial) -> float:
-        chunks = np.array_split(trial.patches, len(trial.patches) // 200 + 1)
+    def score(self, evaluation: EvaluationPairs) -> float:
+        chunks = np.array_split(evaluation.patches, len(evaluation.patches) // 200 + 1)
         values = np.concatenate([self.describe(chunk) for chunk in chunks])
         if values.dtype == np.uint8:
-            return fpr95_percent(hamming_distances(values, trial.pairs), trial.matching)
-        distances = np.linalg.norm(values[trial.pairs[:, 0]] - values[trial.pairs[:, 1]], axis=1)
-        return fpr95_percent(distances, trial.matching)
+            return fpr95_percent(hamming_distances(values, evaluation.pairs), evaluation.matching)
+        distances = np.linalg.norm(
+            values[evaluation.pairs[:, 0]] - values[evaluation.pairs[:, 1]], axis=1
+        )
+        return fpr95_percent(distances, evaluation.matching)
 
 
 def classical_descriptors() -> list[Classical]:
@@ -78,14 +83,14 @@ def median_ms(call: Callable[[], object]) -> float:
     return 1e3 * float(np.median(timeit.repeat(call, number=1, repeat=21)))
 
 
-def rows(trials: list[Trial], scratch: Path) -> Iterator[list[object]]:
+def rows(evaluations: list[EvaluationPairs], scratch: Path) -> Iterator[list[object]]:
     rng = np.random.default_rng(0)
     image = rng.integers(256, size=(480, 752), dtype=np.uint8)
     centres = rng.uniform((50, 50), (700, 430), (COUNT, 2))
     patches = rng.uniform(0, 255, (COUNT, 32, 32)).astype(np.float32)
     for peer in classical_descriptors():
-        scores = [f"{peer.score(trial):.2f}" for trial in trials]
-        ms = median_ms(partial(peer.at, image, centres))
+        scores = [f"{peer.score(evaluation):.2f}" for evaluation in evaluations]
+        ms = median_ms(partial(peer.describe_at, image, centres))
         yield [peer.name, peer.bits, *scores, "", f"{ms:.1f}", ""]
 
     hardnet_ms = 0.0
@@ -99,10 +104,14 @@ def rows(trials: list[Trial], scratch: Path) -> Iterator[list[object]]:
         network, shipped = make(), make is networks.student
         export_onnx(network, scratch)
         model = Student(STUDENT if shipped else scratch, [bits])
-        scores = [f"{score(model.describe, trial):.2f}" if shipped else "" for trial in trials]
+        scores = [
+            f"{score(model.describe, evaluation):.2f}" if shipped else ""
+            for evaluation in evaluations
+        ]
         parameters = sum(each.numel() for each in network.parameters())
         ms = median_ms(partial(model.describe, patches))
-        hardnet_ms = hardnet_ms or ms
+        if make is networks.hardnet:
+            hardnet_ms = ms
         yield [name, bits, *scores, f"{parameters:,}", f"{ms:.1f}", f"{hardnet_ms / ms:.1f}"]
 
 
@@ -113,7 +122,7 @@ def main() -> None:
     limit_library_threads()
     headings = ["Descriptor", "Bits", *(f"`{path.name}`" for path in sets), "Parameters"]
     with tempfile.TemporaryDirectory() as folder:
-        table = rows([read_trial(path) for path in sets], Path(folder) / "model.onnx")
+        table = rows([read_evaluation_pairs(path) for path in sets], Path(folder) / "model.onnx")
         print_table([*headings, f"ms per {COUNT}", "Times HardNet's speed"], table)
 
 

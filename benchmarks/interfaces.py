@@ -20,6 +20,7 @@ from benchmarks.usage import Measured, Usage
 
 ROOT = Path(__file__).resolve().parent.parent
 SIZES_S, SEED = (15, 150), 77
+# Two programs that use the API. Their arguments are a results folder, and a count of repeats.
 LOAD = """
 import sys, pathlib
 from mr_slam_descriptors.api import *
@@ -31,18 +32,21 @@ for _ in range(int(sys.argv[2])): write_results(pathlib.Path(sys.argv[1]), serve
 
 
 def write_inputs(folder: Path, seconds: int, robot: int) -> None:
+    """Write one simulated robot's recording as a folder, an MCAP bag and a ROS 1 bag."""
     from mr_slam_descriptors.simulation.motion import Flight
     from mr_slam_descriptors.simulation.recorder import record
     from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
     from mr_slam_descriptors.simulation.world import World
 
     sys.path.append(str(ROOT / "test"))
-    write_bag, own = import_module("bags").write_bag, folder / f"r{robot}"
-    if not own.with_suffix(".bag").exists():
+    write_bag, recording = import_module("bags").write_bag, folder / f"r{robot}"
+    if not recording.with_suffix(".bag").exists():
         flight = Flight(SEED + robot, start_rad=robot)
-        record(own, Simulation(World.generate(SEED), flight, simulated_rig(1), seconds, robot))
-        write_bag(own, folder / f"mcap{robot}", "mcap")
-        write_bag(own, own.with_suffix(".bag"))
+        record(
+            recording, Simulation(World.generate(SEED), flight, simulated_rig(1), seconds, robot)
+        )
+        write_bag(recording, folder / f"mcap{robot}", "mcap")
+        write_bag(recording, recording.with_suffix(".bag"))
 
 
 def commands(folder: Path, out: Path) -> dict[str, Sequence[object]]:
@@ -88,7 +92,8 @@ def main() -> None:
     parser.add_argument("work", type=Path, metavar="WORK")
     parser.add_argument("recordings", nargs="*", type=Path, metavar="RECORDING")
     options = parser.parse_args()
-    with ProcessPoolExecutor() as pool:  # and so this process stays small, as children inherit it
+    # Other processes write the inputs, because a timed child's peak memory includes this one's.
+    with ProcessPoolExecutor() as pool:
         jobs = [(options.work / str(size), size, robot) for size in SIZES_S for robot in range(2)]
         list(pool.map(write_inputs, *zip(*jobs, strict=True)))
     with tempfile.TemporaryDirectory() as out:

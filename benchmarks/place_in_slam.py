@@ -1,4 +1,4 @@
-"""What place codes cost a robot, and the loops that they add when one recording is darkened.
+"""Measures what place codes cost a robot, and the loops that they add if a recording is darkened.
 
     python -m benchmarks.place_in_slam REFERENCE.onnx QUERY.onnx DARKENED RECORDING...
 
@@ -25,10 +25,15 @@ _FULL_WELL, _READ_NOISE, _GAMMA = 10_000, 3.0, 2.2  # electrons, electrons, of t
 
 
 def darken(source: Path, copy: Path, share: float) -> Path:
-    """The camera's gain makes up for half of the loss, in stops."""
+    """Copy a recording with only a share of its light, and return the copy's path.
+
+    The simulated camera's gain makes up for half of the loss, in stops.
+    """
     shutil.copytree(asl_root(source), copy, copy_function=shutil.copyfile)
+    if share >= 1:
+        return copy
     rng = np.random.default_rng(0)
-    for path in sorted(copy.glob("cam?/data/*")) if share < 1 else []:
+    for path in sorted(copy.glob("cam?/data/*")):
         image = read_grey(path)
         y, x = np.indices(image.shape) / np.reshape(image.shape, (2, 1, 1)) - 0.5
         electrons = _FULL_WELL * share * (image / 255) ** _GAMMA / (1 + 6 * (x * x + y * y))
@@ -44,7 +49,7 @@ def rows(models: list[Path], recordings: list[Path], work: Path) -> Iterator[lis
     for share in LIGHT_SHARES:
         dark = darken(recordings[0], work / str(share) / name, share)
         for options in ([], coded):
-            out = dark.parent / str(bool(options))
+            out = dark.parent / ("with_codes" if options else "without_codes")
             summary = run([*map(str, [dark, *recordings[1:]]), *options], out)
             robots, seconds = summary["robots"].values(), total(summary, "duration_s")
             others = [p for p in summary["pairs"] if p["robots"].count(name) == 1]

@@ -1,4 +1,4 @@
-"""`mr-slam run`, and its summary."""
+"""Runs `mr-slam run` in a process of its own, and reads its summary."""
 
 import json
 import subprocess
@@ -16,4 +16,5 @@ def run(arguments: Sequence[str], out: Path, program: Sequence[str] = MR_SLAM) -
 
 
 def total(summary: dict[str, Any], field: str) -> float:
+    """Return the sum of one field of the summary over all robots."""
     return sum(robot[field] for robot in summary["robots"].values())

@@ -1,4 +1,4 @@
-"""Markdown tables, printed a row at a time, as some rows take minutes."""
+"""Prints Markdown tables a row at a time, because some rows take minutes."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""What a process and its children used."""
+"""Measures the time and memory that a process and its children use."""
 
 import os
 import subprocess
@@ -15,6 +15,8 @@ class Usage:
 
 
 class Measured:
+    """A command that has been started, and whose usage `wait` returns."""
+
     def __init__(self, command: Sequence[object]) -> None:
         self._start_s = time.monotonic()
         self._process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)

@@ -1,4 +1,4 @@
-"""The Python API: see docs/api.md. Nothing else in the package is promised to stay as it is."""
+"""The Python API, which docs/api.md describes. The rest of the package may change freely."""
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.calibration import read_calibration

@@ -52,7 +52,7 @@ def clips(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def blind_clips(clips, tmp_path_factory):
-    """The same without ground truth."""
+    """The real EuRoC clips without their ground truth."""
     folder = tmp_path_factory.mktemp("blind")
     for sensor in [*clips.glob("*/mav0/cam?"), *clips.glob("*/mav0/imu0")]:
         link = folder / sensor.relative_to(clips)

@@ -60,7 +60,7 @@ def assert_clips_make_one_good_map(results, clips):
 
 
 def odometry_errors_m(results, recordings):
-    """Of odometry that ran in one session, with a pose for every frame after its start."""
+    """Return each robot's odometry ATE, after checking for one session and no skipped frame."""
     scores = score(results, recordings, ".odometry.tum")["robots"]
     print(json.dumps(scores))
     for name, robot in scores.items():

@@ -1,4 +1,4 @@
-"""`mr-slam check`."""
+"""The command `mr-slam check`."""
 
 from argparse import Namespace
 
@@ -11,6 +11,7 @@ from mr_slam_descriptors.runtime.process import limit_library_threads
 
 
 def check(arguments: Namespace) -> int:
+    """Print the likely mistakes in a recording, and return status 1 if there are any."""
     limit_library_threads()
     ((name, path),) = name_recordings([arguments.recording]).items()
     settings = given_settings(arguments)
@@ -20,6 +21,6 @@ def check(arguments: Namespace) -> int:
         findings = list(inspect(recording, show))
     for each in findings:
         print(f"{'Problem' if each.mistake else 'Not checked'}: {each.fact}.\n  Fix: {each.fix}.")
-    mistakes = sum(each.mistake for each in findings)
+    mistakes = sum(1 for each in findings if each.mistake)
     print(f"{path}: {mistakes or 'no'} problem(s) found in {recording.frame_count} frames")
-    return int(bool(mistakes))
+    return 1 if mistakes else 0

@@ -1,4 +1,4 @@
-"""`mr-slam echo`."""
+"""The command `mr-slam echo`."""
 
 from argparse import Namespace
 
@@ -7,6 +7,7 @@ from mr_slam_descriptors.ros.__main__ import require_ros
 
 
 def echo(arguments: Namespace) -> int:
+    """Print the messages of a keyframes or corrections topic as text."""
     require_ros()
     from mr_slam_descriptors.ros.topics.listener import listen
 

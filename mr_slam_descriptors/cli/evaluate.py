@@ -1,4 +1,4 @@
-"""`mr-slam evaluate`."""
+"""The command `mr-slam evaluate`."""
 
 import json
 from argparse import Namespace
@@ -9,14 +9,16 @@ from mr_slam_descriptors.recordings.names import name_recordings
 from mr_slam_descriptors.recordings.stamped import read_trajectory
 from mr_slam_descriptors.recordings.truth import TRUTH_TABLE, read_truths
 from mr_slam_descriptors.results.error import ate_m, with_truths
+from mr_slam_descriptors.results.naming import robot_of, trajectory_file
 from mr_slam_descriptors.results.output import SUMMARY
 
 
 def evaluate(arguments: Namespace) -> None:
+    """Print the ATE of finished results: jointly for each map, and for each trajectory alone."""
     folder, sources = arguments.results, name_recordings(arguments.truths)
     with as_input_error(folder / SUMMARY, ValueError, LookupError, TypeError):
         maps = [list(names) for names in json.loads((folder / SUMMARY).read_text())["maps"]]
-        known = {check_name(name.partition(".")[0]) for names in maps for name in names}
+        known = {check_name(robot_of(name)) for names in maps for name in names}
     truths = read_truths(sources)
     for name, path in sources.items():
         if name not in truths:
@@ -25,7 +27,9 @@ def evaluate(arguments: Namespace) -> None:
             robots = ", ".join(sorted(known))
             raise InputError(f"{path}: no robot is named {name}; give NAME=PATH, of {robots}")
     scored = [
-        with_truths({name: read_trajectory(folder / f"{name}.tum") for name in names}, truths)
+        with_truths(
+            {name: read_trajectory(folder / trajectory_file(name)) for name in names}, truths
+        )
         for names in maps
     ]
     alone = {name: ate_m([pair]) for each in scored for name, pair in each.items()}

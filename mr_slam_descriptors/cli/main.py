@@ -7,7 +7,7 @@ from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
 
-from mr_slam_descriptors.cli.parser import Parser
+from mr_slam_descriptors.cli.parser import Parser, flag_of
 from mr_slam_descriptors.cli.place_arguments import add_place_commands
 from mr_slam_descriptors.cli.values import count, positive
 from mr_slam_descriptors.learning.descriptor.names import RECIPES, ROLES
@@ -19,6 +19,7 @@ _PATCH_SOURCES = "photographs, posed views, sheets, a UBC set, HPatches or a rec
 
 
 def main() -> None:
+    """Parse the command line, and call the command's `handler`, given as "module:function"."""
     arguments = _parser().parse_args()
     logging.basicConfig(format="%(name)s: %(message)s")
     module, function = arguments.handler.split(":")
@@ -105,10 +106,11 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_settings(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
+    """Add --config, and an option for each of the named fields of `Settings`."""
     parser.add_argument("--config", type=Path, metavar="FILE", help="YAML with the settings below")
     settings = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
     for setting in (each for each in fields(Settings) if each.name in names):
-        flag, meaning = "--" + setting.name.replace("_", "-"), setting.metadata["meaning"]
+        flag, meaning = flag_of(setting.name), setting.metadata["meaning"]
         if isinstance(setting.default, bool):
             settings.add_argument(flag, action="store_true", help=meaning)
         elif setting.name in PER_ROBOT:

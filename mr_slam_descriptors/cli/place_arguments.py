@@ -14,6 +14,7 @@ _RADII = "default: 25 m for geotags, 1.5 m on a trajectory, 2 along a route"
 
 
 def add_place_commands(parser: ArgumentParser) -> None:
+    """Add the commands of `mr-slam place`. Each runs the function of its name in its `module`."""
     parser.set_defaults(handler="place:with_extra")
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
 
@@ -40,7 +41,7 @@ def add_place_commands(parser: ArgumentParser) -> None:
         each.add_argument("--out", type=Path, required=True, metavar="FILE")
         each.add_argument("--overwrite", action="store_true", help="replace an earlier --out")
     for each in (train, federate, serve, join):
-        _add_start(each)
+        _add_starting_model(each)
     for each in (train, federate, join):
         _add_training(each, several=each is federate)
     for each in (federate, serve):
@@ -65,7 +66,7 @@ def add_place_commands(parser: ArgumentParser) -> None:
     evaluate.add_argument("--codes", action="store_true", help="rank by the robots' 480 bits")
 
 
-def _add_start(parser: ArgumentParser) -> None:
+def _add_starting_model(parser: ArgumentParser) -> None:
     meaning = "a Hugging Face name, or a folder"
     _option(parser, "--backbone", options.BACKBONE, meaning, metavar="NAME")
     parser.add_argument("--whole", action="store_true", help="train the backbone too")
@@ -73,17 +74,21 @@ def _add_start(parser: ArgumentParser) -> None:
 
 
 def _add_training(parser: ArgumentParser, several: bool) -> None:
+    """Add the options of `Training`. With `several`, --augmentation takes a list."""
     _option(parser, "--seed", Training.seed, "of the views and batches", type=count)
     meaning = f"within which images show one place ({_RADII})"
     parser.add_argument("--radius", type=_distance, metavar="D", help=meaning)
     meaning = "images of each place in a batch, for each stream"
     _option(parser, "--per-class", Training.per_class, meaning, type=int, choices=(2, 3, 4))
+    meaning = f"(default: {Training.augmentation})"
+    if several:
+        meaning = f"which clients take in turn {meaning}"
     parser.add_argument(
         "--augmentation",
         nargs="+" if several else 1,
         default=[Training.augmentation],
         choices=options.AUGMENTATIONS,
-        help=f"{'which clients take in turn ' * several}(default: {Training.augmentation})",
+        help=meaning,
     )
 
 
@@ -113,6 +118,7 @@ def _add_retrieval(parser: ArgumentParser) -> None:
 
 
 def _option(parser: Any, flag: str, default: object, meaning: str, **details: Any) -> None:
+    """Add an option whose help ends with its default."""
     details.setdefault("metavar", None if "choices" in details else "N")
     parser.add_argument(flag, default=default, help=f"{meaning} (default: {default})", **details)
 

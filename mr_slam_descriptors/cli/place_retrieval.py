@@ -1,4 +1,4 @@
-"""`mr-slam place query` and `evaluate`."""
+"""The commands `mr-slam place query` and `evaluate`."""
 
 import json
 from argparse import Namespace
@@ -7,7 +7,7 @@ from dataclasses import asdict
 import numpy as np
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.learning.place.codes import agreements
+from mr_slam_descriptors.learning.place.codes import code_similarities
 from mr_slam_descriptors.learning.place.model_file import load_model
 from mr_slam_descriptors.learning.place.options import Cropping
 from mr_slam_descriptors.learning.place.photos import Photos
@@ -18,6 +18,7 @@ from mr_slam_descriptors.learning.place.sources.naming import read_domains, read
 
 
 def query(arguments: Namespace) -> int:
+    """Print the most probable classes of the reference for each observation."""
     reference, _ = read_source(arguments.reference, arguments.calibration)
     queries = Photos.joined([read_observation(path) for path in arguments.observations])
     classes, answers = np.unique(reference.labels), {}
@@ -35,13 +36,14 @@ def query(arguments: Namespace) -> int:
 
 
 def evaluate(arguments: Namespace) -> int:
+    """Print the recall and MRR of a model, or of an ensemble, on a reference and its queries."""
     if arguments.codes and len(arguments.model) > 1:
         raise InputError("a robot runs one model, so --codes takes one --model")
     domains = read_domains(arguments.reference, arguments.queries, arguments.calibration)
     right = right_answers(domains, arguments.tolerance)
     if arguments.codes:
         (member,) = ensemble([load_model(*arguments.model)])
-        scores = score(agreements(member, domains.reference, domains.queries), right)
+        scores = score(code_similarities(member, domains.reference, domains.queries), right)
     else:
         scores = score(_probabilities(arguments, domains.reference, domains.queries), right)
     if arguments.json:

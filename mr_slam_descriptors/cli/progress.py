@@ -9,7 +9,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 @contextmanager
 def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes the count done so far."""
+    """Show a progress bar, and yield a function that takes the count done so far."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
+from mr_slam_descriptors.cli.parser import flag_of
 from mr_slam_descriptors.cli.progress import progress_bar
 from mr_slam_descriptors.cli.settings import given_settings, settings_among_options
 from mr_slam_descriptors.errors import InputError
@@ -27,7 +28,7 @@ def run(arguments: Namespace) -> int:
     if not (arguments.recordings or arguments.map):
         raise InputError("give at least one RECORDING, or a saved map with --map")
     if not arguments.recordings and (unused := settings_among_options(arguments)):
-        flags = ", ".join("--" + name.replace("_", "-") for name in unused)
+        flags = ", ".join(map(flag_of, unused))
         raise InputError(f"{flags} would have no effect without a RECORDING")
     paths, folder = name_recordings(arguments.recordings), output_folder(arguments.out)
     return _map_recordings(paths, given_settings(arguments), folder, arguments, arguments.map)

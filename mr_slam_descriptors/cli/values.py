@@ -1,4 +1,4 @@
-"""Types of command-line values."""
+"""Parses whole numbers on the command line."""
 
 import argparse
 

@@ -1,1 +1,1 @@
-"""Training of the descriptor and of the place model. Robots never import it."""
+"""Trains the patch descriptor and the place model. Robots never import this package."""

@@ -1,4 +1,4 @@
-"""A PyTorch network as one ONNX file."""
+"""Exports a PyTorch network as one ONNX file."""
 
 import logging
 import warnings
@@ -9,7 +9,7 @@ import onnx
 import torch
 from torch import nn
 
-from mr_slam_descriptors.errors import as_input_error
+from mr_slam_descriptors.runtime.atomic_file import write_atomically
 
 # A robot's distribution may carry an older ONNX Runtime than the machine that trains.
 _OPSET, _IR_VERSION = 18, 8
@@ -22,7 +22,10 @@ def write_onnx(
     out: Path,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """For batches of any size. `network` is left on the CPU, in evaluation mode."""
+    """Export a network for batches of any size, and leave it on the CPU in evaluation mode.
+
+    `item_shape` is the input's shape without the batch, and `ports` names the input and the output.
+    """
     # The exporter warns of torchvision's absence and of its own deprecations: no use to a user.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -43,5 +46,4 @@ def write_onnx(
         part.ClearField("metadata_props")
     model.ir_version = _IR_VERSION
     onnx.helper.set_model_props(model, dict(metadata or {}))
-    with as_input_error(out):
-        out.write_bytes(model.SerializeToString())
+    write_atomically(out, model.SerializeToString())

@@ -1,30 +1,36 @@
-"""A network in training, and the file that keeps it. Loading one runs no code from the file."""
+"""A network in training, and its checkpoint file. Loading a checkpoint runs no code from it."""
 
 import pickle
 from dataclasses import asdict, dataclass, fields
+from io import BytesIO
 from pathlib import Path
 
 import torch
 
 from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.learning.descriptor.recipes import RECIPES
+from mr_slam_descriptors.runtime.atomic_file import write_atomically
 
 _FORMAT = 1
+# What reading raises if the file is damaged, or is not a checkpoint.
+_DAMAGE = (pickle.UnpicklingError, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that decides how a network turns out."""
+    """Everything that decides how a network turns out. A resumed training must keep its plan."""
 
     recipe: str
-    role: str
+    role: str  # "teacher" or "student"
     steps: int
     seed: int
     data: str  # a checksum of the patches
-    teacher: str  # a checksum of its weights; empty if there is none
+    teacher: str  # a checksum of the teacher's weights; empty without a teacher
 
 
 class Checkpoint:
+    """A network with its optimisers, and how many steps of its plan it has taken."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self.step, self.recipe = plan, 0, RECIPES[plan.recipe]
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -35,14 +41,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        damage = (
-            pickle.UnpicklingError,
-            EOFError,
-            LookupError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        )
+        """Read a checkpoint file, whether or not its training has finished."""
         try:
             with as_input_error(path):
                 saved = {**torch.load(path, "cpu", weights_only=True)}
@@ -53,7 +52,7 @@ class Checkpoint:
             checkpoint.network.load_state_dict(saved["network"])
             for optimiser, state in zip(checkpoint.optimisers, saved["optimisers"], strict=True):
                 optimiser.load_state_dict(state)
-        except damage as error:
+        except _DAMAGE as error:
             raise InputError(
                 f"{path}: expected a checkpoint from `mr-slam descriptor train` or `distill`"
             ) from error
@@ -61,6 +60,7 @@ class Checkpoint:
 
     @classmethod
     def finished(cls, path: Path) -> "Checkpoint":
+        """Read a checkpoint file, and refuse it if its training has not finished."""
         checkpoint = cls.load(path)
         if checkpoint.step < checkpoint.plan.steps:
             raise InputError(
@@ -71,6 +71,7 @@ class Checkpoint:
 
     @classmethod
     def resumed(cls, path: Path, plan: Plan) -> "Checkpoint":
+        """Read a checkpoint file, and refuse it if its training began with another plan."""
         checkpoint = cls.load(path)
         for name in (field.name for field in fields(Plan)):
             was, now = getattr(checkpoint.plan, name), getattr(plan, name)
@@ -82,7 +83,7 @@ class Checkpoint:
         return checkpoint
 
     def save(self, path: Path) -> None:
-        """Whatever interrupts it, the file holds this state or the one before."""
+        """Write the checkpoint atomically, so that an interruption leaves the previous one."""
         saved = {
             "format": _FORMAT,
             "plan": asdict(self.plan),
@@ -90,8 +91,6 @@ class Checkpoint:
             "network": self.network.state_dict(),
             "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
         }
-        partial = path.with_name(f".{path.name}.partial")
-        with as_input_error(path, RuntimeError):
-            with partial.open("wb") as file:
-                torch.save(saved, file)
-            partial.replace(path)
+        buffer = BytesIO()
+        torch.save(saved, buffer)
+        write_atomically(path, buffer.getvalue())

@@ -1,4 +1,4 @@
-"""A trained network as one ONNX file."""
+"""Exports a trained descriptor network as the ONNX file that a robot runs."""
 
 from pathlib import Path
 

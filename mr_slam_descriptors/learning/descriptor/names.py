@@ -1,4 +1,4 @@
-"""What the command line needs to know of training before, or without, loading torch."""
+"""The names and sizes that the command line needs without loading torch."""
 
 RECIPES = ("shipped", "paper")
 ROLES = ("teacher", "student")

@@ -15,43 +15,58 @@ _HARDNET_LAYERS = ((32, 1), (32, 1), (64, 2), (64, 1), (128, 2), (128, 1))  # ch
 
 
 def student() -> nn.Module:
-    """Time goes with the area of a feature map more than with parameters, so it strides early."""
-    return _network(_plain, ((16, 2), (32, 2), (32, 1), (64, 2)), DESCRIPTOR_BITS, _wide)
+    """Build the shipped student network.
+
+    Run time depends more on the feature maps' area than on the parameters, so it strides early.
+    """
+    return _network(
+        _conv_block, ((16, 2), (32, 2), (32, 1), (64, 2)), DESCRIPTOR_BITS, _wide_conv_block
+    )
 
 
 def teacher() -> nn.Module:
-    """The student at twice the width. A CPU trains it seven times faster than HardNet's shape."""
-    return _network(_plain, ((32, 2), (64, 2), (64, 1), (128, 2)), TEACHER_BITS, _wide)
+    """Build the shipped recipe's teacher, which is the student at twice the width.
+
+    A CPU trains it seven times faster than a network of HardNet's shape.
+    """
+    return _network(
+        _conv_block, ((32, 2), (64, 2), (64, 1), (128, 2)), TEACHER_BITS, _wide_conv_block
+    )
 
 
 def hardnet() -> nn.Module:
-    """The yardstick for speed (Mishchuk et al.)."""
-    return _network(_plain, _HARDNET_LAYERS, TEACHER_BITS, _plain).append(_UnitLength())
+    """Build a network of HardNet's shape (Mishchuk et al.), which is the baseline for speed."""
+    return _network(_conv_block, _HARDNET_LAYERS, TEACHER_BITS, _conv_block).append(_UnitLength())
 
 
 def paper_teacher() -> nn.Module:
-    """HyNet's shape (Tian et al.)."""
-    return _network(_filtered, _HARDNET_LAYERS, TEACHER_BITS, _filtered).append(_UnitLength())
+    """Build the teacher of Guo et al., which has HyNet's shape (Tian et al.)."""
+    return _network(_frn_block, _HARDNET_LAYERS, TEACHER_BITS, _frn_block).append(_UnitLength())
 
 
 def paper_student() -> nn.Module:
+    """Build the student of Guo et al., which uses depthwise separable convolutions."""
     layers = ((16, 2), (32, 2), (64, 1), (128, 2), (64, 1))
-    return _network(_separable, layers, DESCRIPTOR_BITS, _plain).append(_UnitLength())
+    return _network(_separable_block, layers, DESCRIPTOR_BITS, _conv_block).append(_UnitLength())
 
 
 def _network(
     block: Block, layers: tuple[tuple[int, int], ...], bits: int, first_block: Block
 ) -> nn.Sequential:
+    """Stack a block for each (channels, stride) of `layers`, and a head of `bits` outputs."""
     network, channels, side = nn.Sequential(_Standardise()), 1, SIDE
     for outputs, stride in layers:
-        network.append((first_block if channels == 1 else block)(channels, outputs, stride))
+        make_block = first_block if channels == 1 else block
+        network.append(make_block(channels, outputs, stride))
         channels, side = outputs, side // stride
     # Centring each output sets its bit in about half of all patches.
     head = nn.Linear(channels * side**2, bits, bias=False), nn.BatchNorm1d(bits, affine=False)
     return network.extend([nn.Flatten(), *head])
 
 
-def _plain(inputs: int, outputs: int, stride: int, kernel: int = 3, groups: int = 1) -> nn.Module:
+def _conv_block(
+    inputs: int, outputs: int, stride: int, kernel: int = 3, groups: int = 1
+) -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, groups=groups, bias=False),
         nn.BatchNorm2d(outputs),
@@ -59,29 +74,32 @@ def _plain(inputs: int, outputs: int, stride: int, kernel: int = 3, groups: int 
     )
 
 
-def _wide(inputs: int, outputs: int, stride: int) -> nn.Module:
-    """With a kernel of four, a stride of two reads every pixel equally often."""
-    return _plain(inputs, outputs, stride, kernel=4)
+def _wide_conv_block(inputs: int, outputs: int, stride: int) -> nn.Module:
+    """Build a block with a 4x4 kernel, which at a stride of two reads every pixel equally often."""
+    return _conv_block(inputs, outputs, stride, kernel=4)
 
 
-def _separable(inputs: int, outputs: int, stride: int) -> nn.Module:
-    depthwise = _plain(inputs, inputs, stride, groups=inputs)
-    return nn.Sequential(depthwise, _plain(inputs, outputs, 1, kernel=1))
+def _separable_block(inputs: int, outputs: int, stride: int) -> nn.Module:
+    depthwise = _conv_block(inputs, inputs, stride, groups=inputs)
+    return nn.Sequential(depthwise, _conv_block(inputs, outputs, 1, kernel=1))
 
 
-def _filtered(inputs: int, outputs: int, stride: int) -> nn.Module:
+def _frn_block(inputs: int, outputs: int, stride: int) -> nn.Module:
+    """Build a convolution with filter response normalisation in place of batch normalisation."""
     convolution = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
     return nn.Sequential(convolution, _FilterResponse(outputs))
 
 
 class _Standardise(nn.Module):
-    """Takes out gain and offset as the middle of the patch shows them, and clips what is extreme.
+    """Removes gain and offset, as measured in the middle of the patch, and clips extreme values.
 
-    So a bright thing that parallax brings in at the edge does not drown the corner itself.
+    So a bright object that parallax brings in at the edge does not drown the corner itself.
     """
 
-    _WINDOW_TEXELS, _MAX_DEVIATIONS = 7.0, 2.2
-    _VARIANCE_FLOOR = 1.0  # in grey levels, so that a flat patch divides safely
+    # A narrower Gaussian window ignores more of the edge, but measures the gain from fewer texels.
+    _WINDOW_TEXELS = 7.0
+    _MAX_DEVIATIONS = 2.2  # a lower limit suppresses more clutter, and more of the true contrast
+    _VARIANCE_FLOOR = 1.0  # in grey levels squared, so that a flat patch divides safely
 
     def __init__(self) -> None:
         super().__init__()
@@ -98,7 +116,7 @@ class _Standardise(nn.Module):
 
 
 class _FilterResponse(nn.Module):
-    """Filter response normalisation, then a thresholded linear unit (Singh and Krishnan)."""
+    """Applies filter response normalisation and a thresholded linear unit (Singh and Krishnan)."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The two ways to train: the paper's, and that of the shipped model."""
+"""The two training recipes: that of Guo et al., and that of the shipped model."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,10 +13,12 @@ from mr_slam_descriptors.learning.descriptor.losses import PaperLosses, SoftLoss
 
 @dataclass(frozen=True)
 class Recipe:
+    """The networks, losses and optimisers with which a teacher and its student are trained."""
+
     networks: Mapping[str, Callable[[], nn.Module]]  # by role
     steps: Mapping[str, int]  # by role, unless the user says otherwise
     losses: PaperLosses | SoftLosses
-    optimisers: Callable[[nn.Module], list[Optimizer]]  # their rates fall evenly to zero
+    optimisers: Callable[[nn.Module], list[Optimizer]]  # at their initial learning rates
 
 
 def _adam(network: nn.Module) -> list[Optimizer]:
@@ -24,13 +26,14 @@ def _adam(network: nn.Module) -> list[Optimizer]:
 
 
 def _muon(network: nn.Module) -> list[Optimizer]:
+    """Optimise kernels and matrices with Muon, and the remaining vectors with Adam."""
     weights = [each for each in network.parameters() if each.dim() > 1]
     others = [each for each in network.parameters() if each.dim() == 1]
     return [_KernelMuon(weights), torch.optim.Adam(others, lr=0.01, fused=True)]
 
 
 class _KernelMuon(torch.optim.Muon):
-    """Muon takes only matrices, so it is given views of the kernels, a row to each filter."""
+    """Muon for convolutions. It takes only matrices, so it gets views with a row per filter."""
 
     def __init__(self, weights: list[nn.Parameter]) -> None:
         self._weights = weights

@@ -1,21 +1,21 @@
-"""FPR95, the usual figure for a patch descriptor. It needs no torch."""
+"""Scores a patch descriptor by FPR95, the false positive rate at 95% recall. It needs no torch."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from mr_slam_descriptors.learning.descriptor.sources.images import reduced
-from mr_slam_descriptors.learning.descriptor.sources.patch_set import Trial
+from mr_slam_descriptors.learning.descriptor.sources.patch_set import EvaluationPairs
 
 _RECALL = 0.95
-_CHUNK = 500
+_CHUNK = 500  # patches that are described at once, which bounds the memory
 
 
-def score(describe: Callable[[np.ndarray], np.ndarray], trial: Trial) -> float:
-    """FPR95 of a function from float32 patches (N, 32, 32) to packed bits."""
-    chunks = np.split(trial.patches, range(_CHUNK, len(trial.patches), _CHUNK))
+def score(describe: Callable[[np.ndarray], np.ndarray], evaluation: EvaluationPairs) -> float:
+    """Return the FPR95 of a function that maps float32 patches (N, 32, 32) to packed bits."""
+    chunks = np.split(evaluation.patches, range(_CHUNK, len(evaluation.patches), _CHUNK))
     codes = np.concatenate([describe(reduced(chunk)) for chunk in chunks])
-    return fpr95_percent(hamming_distances(codes, trial.pairs), trial.matching)
+    return fpr95_percent(hamming_distances(codes, evaluation.pairs), evaluation.matching)
 
 
 def hamming_distances(codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -23,13 +23,15 @@ def hamming_distances(codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 
 def fpr95_percent(distances: np.ndarray, matching: np.ndarray) -> float:
-    """The non-matching pairs that pass the threshold which 95% of the matching ones pass.
+    """Return the percentage of non-matching pairs within the distance that gives 95% recall.
 
-    Hamming distances tie, so it is interpolated along the ROC curve.
+    Hamming distances tie, so the figure is interpolated along the ROC curve.
     """
     thresholds = np.append(-1, np.unique(distances))
-    recall, false = (
-        np.searchsorted(np.sort(distances[kind]), thresholds, "right") / kind.sum()
-        for kind in (matching, ~matching)
-    )
-    return 100 * float(np.interp(_RECALL, recall, false))
+
+    def share_accepted(among: np.ndarray) -> np.ndarray:
+        return np.searchsorted(np.sort(among), thresholds, "right") / len(among)
+
+    recall = share_accepted(distances[matching])
+    false_positive_rate = share_accepted(distances[~matching])
+    return 100 * float(np.interp(_RECALL, recall, false_positive_rate))

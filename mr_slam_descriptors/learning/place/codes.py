@@ -1,4 +1,4 @@
-"""The 480 bits that stand for an embedding on the link."""
+"""Place codes: the 480 bits that a robot sends in place of an image's embedding."""
 
 import numpy as np
 import torch
@@ -6,17 +6,19 @@ from torch import Tensor, nn
 
 from mr_slam_descriptors.learning.place.network import Stream
 from mr_slam_descriptors.learning.place.photos import Photos
-from mr_slam_descriptors.learning.place.retrieval import RobotRecord, group_means
+from mr_slam_descriptors.learning.place.retrieval import EnsembleMember, group_means
 from mr_slam_descriptors.protocol.records import PLACE_BITS
 
-# So few bits cannot hold every band. Thirds of the image also move less when a robot pitches.
+# The bands are averaged into thirds of the image, because so few bits cannot hold every band.
+# Thirds also change less when a robot pitches.
 _THIRDS = 3
 
 
 class Projection(nn.Module):
-    """Random planes, so that the bits that differ measure the angle between two embeddings.
+    """Projects embeddings onto random hyperplanes, as in locality-sensitive hashing.
 
-    Planes at right angles to each other measure it with less noise.
+    The Hamming distance between two codes then measures the angle between their embeddings. The
+    hyperplanes are orthogonal, which measures it with less noise.
     """
 
     def __init__(self, width: int) -> None:
@@ -27,16 +29,23 @@ class Projection(nn.Module):
         self.planes, self._width = nn.Buffer(torch.from_numpy(left @ right).float()), width
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        """(N, BANDS * width) to (N, PLACE_BITS). A bit is set where its value is positive."""
+        """Map (N, BANDS * width) to (N, PLACE_BITS). A bit is set where its value is positive."""
         thirds = embeddings.unflatten(1, (_THIRDS, -1, self._width)).mean(dim=2)
         return thirds.flatten(1) @ self.planes
 
 
-def agreements(member: RobotRecord, reference: Photos, queries: Photos) -> np.ndarray:
-    """(observations, classes), both sorted: the mean number of equal bits, as robots set them."""
-    asked = member.embed(queries, "whole", Stream.QUERY)[:, 0]
-    known = member.embed(reference, "whole", Stream.REFERENCE)[:, 0]
-    project = Projection(member.model.encoder.width)
-    asked, known = (torch.where(project(each) > 0, 1.0, -1.0) for each in (asked, known))
-    products = group_means(asked, queries.observations) @ group_means(known, reference.labels).T
+def code_similarities(member: EnsembleMember, reference: Photos, queries: Photos) -> np.ndarray:
+    """Return the mean number of equal bits between each observation's and each class's codes.
+
+    The result is (observations, classes), each in the order of their sorted names.
+    """
+    projection = Projection(member.model.encoder.width)
+
+    def signs(photos: Photos, stream: Stream) -> Tensor:
+        embeddings = member.embed(photos, "whole", stream)[:, 0]
+        return torch.where(projection(embeddings) > 0, 1.0, -1.0)
+
+    observations = group_means(signs(queries, Stream.QUERY), queries.observations)
+    classes = group_means(signs(reference, Stream.REFERENCE), reference.labels)
+    products = observations @ classes.T  # equal bits minus unequal bits
     return (PLACE_BITS + products.numpy()) / 2

@@ -1,4 +1,4 @@
-"""One stream of a model as the ONNX file that a robot runs."""
+"""Exports one stream of a place model as the ONNX file that a robot runs."""
 
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from mr_slam_descriptors.learning.place.network import PlaceModel, Stream, finge
 
 
 class _Coder(nn.Module):
+    """The whole path from images to place codes, for one stream."""
+
     def __init__(self, model: PlaceModel, stream: Stream) -> None:
         super().__init__()
         self.model, self.stream = model, stream
@@ -21,6 +23,9 @@ class _Coder(nn.Module):
 
 
 def export_onnx(model: PlaceModel, stream: Stream, out: Path) -> None:
-    """Codes can be compared if their models' `place_space` is the same."""
-    shape, mark = (3, *INPUT_SIZE[::-1]), {"place_space": fingerprint(model)}
-    write_onnx(_Coder(model, stream), shape, ("images", "codes"), out, mark)
+    """Export one stream, with the model's fingerprint as the metadata `place_space`.
+
+    Two codes can be compared only if their models have the same `place_space`.
+    """
+    shape, metadata = (3, *INPUT_SIZE[::-1]), {"place_space": fingerprint(model)}
+    write_onnx(_Coder(model, stream), shape, ("images", "codes"), out, metadata)

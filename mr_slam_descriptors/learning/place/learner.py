@@ -1,4 +1,4 @@
-"""Trains a model on the images of one owner: all of them, or one client's."""
+"""Trains a place model on one set of images: the whole data set, or one client's part of it."""
 
 import math
 
@@ -7,33 +7,37 @@ import torch
 from torch import Tensor
 
 from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.learning.distances import unit_distances
 from mr_slam_descriptors.learning.place.crops import random_view
-from mr_slam_descriptors.learning.place.features import Features
+from mr_slam_descriptors.learning.place.features import FeatureCache
 from mr_slam_descriptors.learning.place.network import PlaceModel, Stream
 from mr_slam_descriptors.learning.place.options import Training
 from mr_slam_descriptors.learning.place.photos import Domains, Photos
-from mr_slam_descriptors.learning.place.triplets import Pairs, closest, distances, triplet_loss
+from mr_slam_descriptors.learning.place.triplets import Pairs, closest, triplet_loss
 
-PLACES = 8  # in a batch
+PLACES = 8  # in a batch: more give each anchor more negatives, and make a step slower
+_BLOCK = 500  # queries that are compared with the whole reference at once, which bounds the memory
 
-# Adam's rates. Pretrained layers learn slowly, to keep what they know of other places.
+# Adam's learning rates. Pretrained layers learn slowly, to keep what they know of other places.
 _CENTRE_RATE = 2e-3
 _SHARE_RATE = 1e-2
 _BACKBONE_RATE = 3e-6
 
 
 class Learner:
+    """Trains a model by the triplet loss, with hard negatives mined from the whole reference."""
+
     def __init__(
-        self, model: PlaceModel, domains: Domains, training: Training, features: Features
+        self, model: PlaceModel, domains: Domains, training: Training, features: FeatureCache
     ) -> None:
-        """`features` are those of the model's encoder as it is now."""
+        """Prepare to train `model`. `features` must be a cache of its encoder as that is now."""
         self.model, self._training, self._features = model, training, features
         self._reference, self._queries = domains.reference, domains.queries
         self._radius = domains.radius(training.radius)
         self._anchors = self._usable_queries()
         self._places = np.unique(self._queries.labels[self._anchors])
-        # Mining searches these. If the encoder learns, each is renewed when a batch has its image.
-        self._searched = features.fixed(self._reference, "whole")[:, 0]
+        # If the encoder is trained too, an image's entry here is renewed whenever a batch has it.
+        self._mining_features = features.fixed(self._reference, "whole")[:, 0]
         self._rng = np.random.default_rng([training.seed, *self._queries.digests[:1]])
         self._optimiser = torch.optim.Adam(
             [
@@ -52,22 +56,23 @@ class Learner:
         query_rows, reference_rows = self._balanced_batch()
         queries = self._queries.subset(query_rows)
         query_embeddings = self.model.head(self._encode(queries), Stream.QUERY)
-        first = slice(None, None, self._training.per_class)
+        first = slice(None, None, self._training.per_class)  # the first image of each place
         mined = self._mine(queries.subset(first), query_embeddings[first])
         reference_rows = np.concatenate([reference_rows, np.setdiff1d(mined, reference_rows)])
         reference = self._reference.subset(reference_rows)
         features = self._encode(reference)
-        apart = distances(query_embeddings, self.model.head(features, Stream.REFERENCE))
-        loss = triplet_loss(apart, Pairs.within(self._radius, queries, reference))
+        distances = unit_distances(query_embeddings, self.model.head(features, Stream.REFERENCE))
+        loss = triplet_loss(distances, Pairs.within(self._radius, queries, reference))
         self._optimiser.zero_grad()
         loss.backward()
         self._optimiser.step()
         if self.model.whole:
-            self._searched[reference_rows] = features.detach()
+            self._mining_features[reference_rows] = features.detach()
         return loss.item()
 
     def _usable_queries(self) -> np.ndarray:
-        blocks = [slice(start, start + 500) for start in range(0, len(self._queries), 500)]
+        """Return the rows of the queries that have both a positive and a negative."""
+        blocks = [slice(start, start + _BLOCK) for start in range(0, len(self._queries), _BLOCK)]
         usable = [self._pairs(self._queries.subset(block)).usable() for block in blocks]
         if not any(block.any() for block in usable):
             raise InputError(
@@ -78,30 +83,35 @@ class Learner:
         return np.flatnonzero(torch.cat(usable))
 
     def _balanced_batch(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of the queries and of the reference: as many of each for every place drawn."""
+        """Draw some places, and return equally many query rows and reference rows for each."""
         queries, reference = [], []
         for place in self._rng.permutation(self._places)[:PLACES]:
             rows = self._draw(self._anchors[self._queries.labels[self._anchors] == place])
-            near = self._pairs(self._queries.subset(rows[:1])).near[0]
+            positives = self._pairs(self._queries.subset(rows[:1])).positive[0]
             queries.append(rows)
-            reference.append(self._draw(np.flatnonzero(near)))
+            reference.append(self._draw(np.flatnonzero(positives)))
         return np.concatenate(queries), np.concatenate(reference)
 
     def _draw(self, rows: np.ndarray) -> np.ndarray:
-        """A place with too few images gives several views of one."""
+        """Draw a place's share of the batch from its rows, repeating them if it has too few."""
         return np.resize(self._rng.permutation(rows), self._training.per_class)
 
     @torch.no_grad()
     def _mine(self, queries: Photos, embeddings: Tensor) -> np.ndarray:
-        """The rows of each query's closest positive and hardest negative, in all the reference."""
-        apart = distances(embeddings, self.model.head(self._searched, Stream.REFERENCE))
+        """Return the reference rows of each query's closest positive and hardest negative."""
+        distances = unit_distances(
+            embeddings, self.model.head(self._mining_features, Stream.REFERENCE)
+        )
         pairs = self._pairs(queries)
-        return torch.cat([closest(apart, each, 1)[1] for each in (pairs.near, pairs.far)]).numpy()
+        _, positives = closest(distances, pairs.positive, 1)
+        _, negatives = closest(distances, pairs.negative, 1)
+        return torch.cat([positives, negatives]).numpy()
 
     def _pairs(self, queries: Photos) -> Pairs:
         return Pairs.within(self._radius, queries, self._reference)
 
     def _encode(self, photos: Photos) -> Tensor:
+        """Return the features of a random view of each image, from the cache if that holds."""
         if not self.model.whole:
             return self._features.random(photos, self._training, self._rng)
         augmentation = self._training.augmentation

@@ -1,4 +1,4 @@
-"""Pretrained backbones, and the one safetensors file that holds a trained model."""
+"""Loads pretrained backbones, and saves and loads the safetensors file of a trained model."""
 
 import json
 from pathlib import Path
@@ -11,23 +11,26 @@ from transformers import AutoBackbone, AutoConfig, logging
 
 from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.learning.place.network import Encoder, PlaceModel
+from mr_slam_descriptors.runtime.atomic_file import write_atomically
 
 _KEY = "mr_slam_place_1"  # of the file's metadata; the number is that of the format
+# What reading raises if the file is damaged, or is not a model.
 _DAMAGE = (LookupError, RuntimeError, SafetensorError, StrictDataclassError, TypeError, ValueError)
 
-# Its reports on the weights that a backbone leaves unused are of no use to a user.
+# transformers reports the weights that a backbone leaves unused, which is of no use to a user.
 logging.set_verbosity_error()
 logging.disable_progress_bar()
 
 
 def pretrained(name: str, colour: bool = False) -> Encoder:
-    """From a Hugging Face name or a folder. No code or pickle that comes with it is run."""
+    """Load a backbone by its Hugging Face name or folder, without running any code or pickle."""
     taken_as = "" if Path(name).is_dir() else " (no folder, so sought on Hugging Face)"
     with as_input_error(f"backbone {name}{taken_as}", *_DAMAGE):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if not hasattr(config, "stage_names"):
             raise ValueError(f"{config.model_type} gives no feature maps; try DINOv2 or a ResNet")
-        # The last stage knows what things are, and earlier ones how they look.
+        # The last stage describes what things are, and earlier ones how they look. So features
+        # are taken at four, five and six sixths of the backbone's depth.
         last = len(config.stage_names) - 1
         config.out_indices = sorted({last * sixths // 6 for sixths in (4, 5, 6)})
         with torch.device("meta"):
@@ -41,18 +44,16 @@ def pretrained(name: str, colour: bool = False) -> Encoder:
 
 
 def save_model(model: PlaceModel, path: Path) -> None:
-    """Whatever interrupts it, the file holds this model or what it held before."""
+    """Write a model with its backbone atomically, so that an interruption leaves the old file."""
     config = model.encoder.backbone.config.to_dict()
     config.pop("_name_or_path")  # a path on the machine that trained
     description = json.dumps({"backbone": config, "colour": model.encoder.colour})
     tensors = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
-    partial = path.with_name(f".{path.name}.partial")
-    with as_input_error(path):
-        partial.write_bytes(save(tensors, {_KEY: description}))
-        partial.replace(path)
+    write_atomically(path, save(tensors, {_KEY: description}))
 
 
 def load_model(path: Path) -> PlaceModel:
+    """Read a file that `save_model` wrote, and refuse any other."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:

@@ -1,4 +1,4 @@
-"""Image to embedding: one encoder, and a head with a side for each stream."""
+"""The network from image to embedding: a shared encoder, and a head that knows the two streams."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,16 +11,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
-# A step sideways or a mirror leaves each thing in its band. A step forwards moves it to another.
+from mr_slam_descriptors.learning.precision import has_bfloat16
+
+# Features are pooled over this many horizontal bands. A step sideways or a mirror leaves each thing
+# in its band, while a step forwards moves it to another. Three bands confused neighbouring frames.
 BANDS = 12
 
 _LUMA = (0.299, 0.587, 0.114)
 _BATCH = 8  # images whose activations still fit a core's cache
-# It is twice as fast where the processor has it, and far slower elsewhere.
-_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Stream(IntEnum):
+    """The domain that an image comes from, such as day for the reference and night for queries."""
+
     REFERENCE = 0
     QUERY = 1
 
@@ -34,19 +37,19 @@ class Encoder(nn.Module):
         self.width: int = sum(backbone.channels)
 
     def forward(self, images: Tensor) -> Tensor:
-        """(N, 3, H, W) RGB from 0 to 255, to features (N, BANDS, width)."""
-        stages = self.backbone(self._exposed(images)).feature_maps
+        """Map RGB images (N, 3, H, W), from 0 to 255, to features (N, BANDS, width)."""
+        stages = self.backbone(self._normalise_exposure(images)).feature_maps
         bands = [adaptive_avg_pool2d(stage.float(), (BANDS, 1))[..., 0] for stage in stages]
         return torch.cat([normalize(each, dim=1) for each in bands], dim=1).transpose(1, 2)
 
     def encode(self, views: Sequence[np.ndarray]) -> Tensor:
-        """The features of (H, W, 3) uint8 images."""
+        """Return the features of uint8 images (H, W, 3), which are encoded a few at a time."""
         images = torch.from_numpy(np.stack(views)).permute(0, 3, 1, 2).float().contiguous()
-        with torch.autocast("cpu", torch.bfloat16, enabled=_BFLOAT16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16("cpu")):
             return torch.cat([self(batch) for batch in images.split(_BATCH)])
 
-    def _exposed(self, images: Tensor) -> Tensor:
-        """With its shadows lifted, and the same mean and contrast however it was exposed."""
+    def _normalise_exposure(self, images: Tensor) -> Tensor:
+        """Lift each image's shadows, and give it zero mean and unit variance."""
         if not self.colour:
             grey = (images * torch.tensor(_LUMA)[:, None, None]).sum(dim=1, keepdim=True)
             images = grey.expand_as(images)
@@ -56,10 +59,10 @@ class Encoder(nn.Module):
 
 
 class Head(nn.Module):
-    """Takes away what a stream's images have in common, and a share of what an image's bands do.
+    """Subtracts a learnt centre for each stream, and a learnt share of the image's mean band.
 
-    It starts as the identity. It is small because a matrix here learns the training places by
-    heart, and does worse on others.
+    It starts as the identity. It is small because a full matrix here overfits the training
+    places, and does worse on others.
     """
 
     def __init__(self, width: int) -> None:
@@ -68,15 +71,17 @@ class Head(nn.Module):
         self.shares = nn.Parameter(torch.zeros(width))
 
     def forward(self, features: Tensor, stream: Stream) -> Tensor:
-        """(..., BANDS, width) to embeddings (..., BANDS * width) of unit length."""
+        """Map features (..., BANDS, width) to embeddings (..., BANDS * width) of unit length."""
         centred = features - self.centres[int(stream)]
         layout = centred - self.shares * centred.mean(dim=-2, keepdim=True)
         return normalize(layout, dim=-1).flatten(-2) / BANDS**0.5
 
 
 class PlaceModel(nn.Module):
+    """An encoder with its head."""
+
     def __init__(self, encoder: Encoder, whole: bool = False) -> None:
-        """`whole` lets the backbone learn too."""
+        """Put a new head on an encoder. The backbone stays frozen unless `whole` is set."""
         super().__init__()
         self.encoder, self.head, self.whole = encoder, Head(encoder.width), whole
         self.encoder.requires_grad_(whole)
@@ -84,19 +89,19 @@ class PlaceModel(nn.Module):
         self.eval()
 
     def weights(self) -> list[np.ndarray]:
-        """A copy of all that training changes."""
-        return [each.detach().numpy().copy() for each in self._learning()]
+        """Return a copy of the trainable parameters."""
+        return [each.detach().numpy().copy() for each in self._trainable()]
 
     def set_weights(self, weights: Sequence[np.ndarray]) -> None:
-        for parameter, values in zip(self._learning(), weights, strict=True):
+        for parameter, values in zip(self._trainable(), weights, strict=True):
             parameter.detach().copy_(torch.tensor(values))
 
-    def _learning(self) -> list[nn.Parameter]:
+    def _trainable(self) -> list[nn.Parameter]:
         return [each for each in self.parameters() if each.requires_grad]
 
 
 def fingerprint(module: PlaceModel | Encoder) -> str:
-    """8 hex digits, equal for modules that compute the same."""
+    """Return 8 hex digits that are equal for modules which compute the same."""
     encoder = module.encoder if isinstance(module, PlaceModel) else module
     digest = hashlib.sha256(bytes([encoder.colour]))
     for tensor in chain(module.parameters(), module.buffers()):

@@ -8,7 +8,7 @@ CROPS = ("whole", "centre", "five", "ten")
 SPLITS = ("proximity", "clustering", "random")
 OPTIMISERS = ("fedavg", "fedavgm", "fedadam", "fedadagrad", "fedyogi")
 
-STEPS = 100
+STEPS = 100  # suits about 100 places
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,19 @@ class Training:
 
 @dataclass(frozen=True)
 class Federation:
+    """How a federated training is organised."""
+
     clients: int = 5
     rounds: int = 20
     optimiser: str = "fedavg"
     local_steps: int = 10
-    local_epochs: int = 0  # in place of the steps, unless it is 0
+    local_epochs: int = 0  # replaces `local_steps` unless it is 0
     site_rounds: int = 1  # that each site averages alone, before the sites are merged
 
 
 @dataclass(frozen=True)
 class Cropping:
+    """Which fixed crops describe a reference image and a query. Each is one of `CROPS`."""
+
     reference: str = "five"
     query: str = "ten"

@@ -17,6 +17,8 @@ MAX_IMAGES = 5_000  # of one source, as they and their features are held in memo
 
 @dataclass(frozen=True)
 class Photos(Table):
+    """A table of images, with a row for each."""
+
     pixels: np.ndarray  # (N, 192, 192, 3) uint8 RGB
     digests: np.ndarray  # (N,) uint64, of the pixels
     labels: np.ndarray  # (N,) str: the class. Images of one class have one position
@@ -31,7 +33,7 @@ class Photos(Table):
         observations: Sequence[str],
         positions: np.ndarray,
     ) -> "Photos":
-        """From RGB images of any size, which are taken one at a time."""
+        """Build the table from RGB images of any size, holding only one at full size at a time."""
         pixels = np.empty((len(labels), *KEPT_SIZE[::-1], 3), np.uint8)
         for kept, image in zip(pixels, images, strict=True):
             kept[:] = np.asarray(Image.fromarray(image).resize(KEPT_SIZE, Image.Resampling.BICUBIC))
@@ -42,7 +44,7 @@ class Photos(Table):
 
 @dataclass(frozen=True)
 class Kind:
-    """A way to say where images were taken."""
+    """A kind of data set, which decides what its images' positions mean."""
 
     name: str
     radius: float  # within which two images show one place, unless the user gives another
@@ -57,8 +59,11 @@ class Domains:
     kind: Kind
 
     def radius(self, given: float | None) -> float:
+        """Return the radius of a place: the given one, or else the default for this kind."""
         # Classes have no distance between them: two images are of one class or they are not.
-        return given if given is not None and self.kind.radius else self.kind.radius
+        if given is None or self.kind.radius == 0:
+            return self.kind.radius
+        return given
 
 
 def check_count(count: int, source: Path) -> None:

@@ -1,4 +1,4 @@
-"""Recall and mean reciprocal rank."""
+"""Scores place retrieval by recall and mean reciprocal rank (MRR)."""
 
 from dataclasses import dataclass
 
@@ -20,11 +20,14 @@ class Scores:
 
 
 def right_answers(domains: Domains, tolerance: float | None) -> np.ndarray:
-    """(observations, classes) bool, both sorted."""
-    _, asked = np.unique(domains.queries.observations, return_index=True)
-    _, known = np.unique(domains.reference.labels, return_index=True)
+    """Return the mask (observations, classes) of the classes that are right for each query."""
+    _, query_rows = np.unique(domains.queries.observations, return_index=True)
+    _, reference_rows = np.unique(domains.reference.labels, return_index=True)
     radius = domains.radius(tolerance)
-    right = cdist(domains.queries.positions[asked], domains.reference.positions[known]) <= radius
+    distances = cdist(
+        domains.queries.positions[query_rows], domains.reference.positions[reference_rows]
+    )
+    right = distances <= radius
     if not right.any():
         raise InputError(
             f"no query has a reference image of its place, with a tolerance of {radius:g}; "
@@ -33,11 +36,12 @@ def right_answers(domains: Domains, tolerance: float | None) -> np.ndarray:
     return right
 
 
-def score(likeness: np.ndarray, right: np.ndarray) -> Scores:
-    """A wrong class that ties with the best right one ranks before it."""
-    best = np.where(right, likeness, -np.inf).max(axis=1, keepdims=True)
+def score(similarities: np.ndarray, right: np.ndarray) -> Scores:
+    """Score the rank of each query's best right class. A wrong class that ties ranks before it."""
+    best = np.where(right, similarities, -np.inf).max(axis=1, keepdims=True)
     answerable = right.any(axis=1)
-    ranks = np.where(answerable, 1 + ((likeness >= best) & ~right).sum(axis=1), np.inf)
+    wrong_before = np.count_nonzero((similarities >= best) & ~right, axis=1)
+    ranks = np.where(answerable, 1 + wrong_before, np.inf)
     return Scores(
         recall_at_1=float(np.mean(ranks <= 1)),
         recall_at_5=float(np.mean(ranks <= 5)),

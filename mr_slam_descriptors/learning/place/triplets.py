@@ -1,4 +1,4 @@
-"""The triplet loss across the two streams, and the mining that it rests on."""
+"""The triplet loss between the two streams, with its mining of positives and negatives."""
 
 from dataclasses import dataclass
 
@@ -8,51 +8,60 @@ from torch import Tensor
 
 from mr_slam_descriptors.learning.place.photos import Photos
 
-MARGIN = 0.1  # of the distance between unit vectors
+# A larger margin, in distance between unit vectors, keeps training on triplets that already rank
+# correctly. More negatives per anchor steady the gradient, but dilute the hardest one.
+MARGIN = 0.1
 NEGATIVES = 5
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Which reference images show a query's place. An image and itself are in neither mask."""
+    """Which reference images show each query's place, and which show another.
 
-    near: Tensor  # (queries, references) bool
-    far: Tensor  # (queries, references) bool
+    An image that is paired with itself is in neither mask.
+    """
+
+    positive: Tensor  # (queries, references) bool
+    negative: Tensor  # (queries, references) bool
 
     @classmethod
     def within(cls, radius: float, queries: Photos, reference: Photos) -> "Pairs":
-        apart = cdist(queries.positions, reference.positions)
+        """Make positives of the pairs that lie within `radius`, and negatives of the rest."""
+        distances = cdist(queries.positions, reference.positions)
         other = queries.digests[:, None] != reference.digests
-        near, far = (apart <= radius) & other, (apart > radius) & other
+        near, far = (distances <= radius) & other, (distances > radius) & other
         return cls(torch.from_numpy(near), torch.from_numpy(far))
 
     def swapped(self) -> "Pairs":
-        return Pairs(self.near.T, self.far.T)
+        return Pairs(self.positive.T, self.negative.T)
 
     def usable(self) -> Tensor:
-        """Which queries have both a positive and a negative."""
-        return self.near.any(dim=1) & self.far.any(dim=1)
+        """Return the mask of the queries that have both a positive and a negative."""
+        return self.positive.any(dim=1) & self.negative.any(dim=1)
 
 
-def distances(queries: Tensor, reference: Tensor) -> Tensor:
-    """Between unit vectors. The floor keeps the gradient finite where two are equal."""
-    return (2 - 2 * queries @ reference.T).clamp(min=1e-6).sqrt()
+def closest(distances: Tensor, allowed: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Return each row's `count` smallest allowed distances, and their columns.
 
-
-def closest(apart: Tensor, allowed: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Each row's least distances among those allowed, or infinity, and their columns."""
-    least = apart.masked_fill(~allowed, torch.inf).topk(min(count, apart.shape[1]), largest=False)
+    A row with too few allowed entries is filled with infinity.
+    """
+    masked = distances.masked_fill(~allowed, torch.inf)
+    least = masked.topk(min(count, distances.shape[1]), largest=False)
     return least.values, least.indices
 
 
-def triplet_loss(apart: Tensor, pairs: Pairs) -> Tensor:
-    """Each image of either stream is an anchor, against the images of the other."""
-    return torch.cat([_hinges(apart, pairs), _hinges(apart.T, pairs.swapped())]).mean()
+def triplet_loss(distances: Tensor, pairs: Pairs) -> Tensor:
+    """Return the mean triplet loss, with each image as an anchor against the other stream."""
+    return torch.cat([_hinges(distances, pairs), _hinges(distances.T, pairs.swapped())]).mean()
 
 
-def _hinges(apart: Tensor, pairs: Pairs) -> Tensor:
-    """Images taken near an anchor may face away from it, so only the most alike is its positive."""
-    positive, _ = closest(apart, pairs.near, 1)
-    negatives, _ = closest(apart, pairs.far, NEGATIVES)
+def _hinges(distances: Tensor, pairs: Pairs) -> Tensor:
+    """Return the hinge losses of each row's closest positive against its hardest negatives.
+
+    Images that were taken near an anchor may face away from it, so only the most similar of them is
+    used as its positive.
+    """
+    positive, _ = closest(distances, pairs.positive, 1)
+    negatives, _ = closest(distances, pairs.negative, NEGATIVES)
     gaps = positive - negatives
     return (gaps[gaps.isfinite()] + MARGIN).relu()

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 import pytest
@@ -11,8 +9,7 @@ import torch
 
 from mr_slam_descriptors.learning.descriptor import networks
 from mr_slam_descriptors.learning.descriptor.export import export_onnx
-
-SHIPPED = Path(__file__).parents[2] / "models" / "student.onnx"
+from mr_slam_descriptors.share import STUDENT
 
 
 @pytest.fixture(scope="module", params=["student", "teacher", "paper_student", "paper_teacher"])
@@ -44,7 +41,7 @@ def test_onnx_agrees_with_torch_for_any_batch(network, exported, texture, count)
 
 def test_models_are_single_portable_files(exported):
     assert list(exported.parent.iterdir()) == [exported]
-    for path in (exported, SHIPPED):
+    for path in (exported, STUDENT):
         model = onnx.load(path)
         onnx.checker.check_model(model, full_check=True)
         assert model.ir_version <= 9
@@ -53,12 +50,12 @@ def test_models_are_single_portable_files(exported):
 
 
 def test_a_flat_patch_gives_finite_values():
-    assert np.isfinite(describe(SHIPPED, np.zeros((1, 32, 32)))).all()
+    assert np.isfinite(describe(STUDENT, np.zeros((1, 32, 32)))).all()
 
 
 def test_the_shipped_model_knows_a_patch_again_shifted_and_dark(texture):
     scenes = np.array([texture(40) for _ in range(50)])
-    first = describe(SHIPPED, scenes[:, :32, :32]) > 0
-    second = describe(SHIPPED, 0.3 * scenes[:, 1:33, 1:33]) > 0
+    first = describe(STUDENT, scenes[:, :32, :32]) > 0
+    second = describe(STUDENT, 0.3 * scenes[:, 1:33, 1:33]) > 0
     distances = (first[:, None] != second).sum(axis=2)
     np.testing.assert_array_equal(distances.argmin(axis=1), np.arange(50))

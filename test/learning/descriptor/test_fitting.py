@@ -12,7 +12,7 @@ from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.learning.descriptor import names
 from mr_slam_descriptors.learning.descriptor.batches import Batches
 from mr_slam_descriptors.learning.descriptor.checkpoint import Checkpoint, Plan
-from mr_slam_descriptors.learning.descriptor.fitting import consult, fit
+from mr_slam_descriptors.learning.descriptor.fitting import fit, run_teacher
 from mr_slam_descriptors.learning.descriptor.recipes import RECIPES
 from mr_slam_descriptors.learning.descriptor.sources.patch_set import PatchSet
 
@@ -31,7 +31,7 @@ def test_the_command_line_knows_every_recipe():
     assert tuple(RECIPES) == names.RECIPES
 
 
-def test_a_batch_shows_no_point_twice_and_hears_a_small_source():
+def test_a_batch_shows_no_point_twice_and_gives_a_small_source_its_share():
     many, few = (PatchSet(np.zeros((2 * n, 32, 32), "u1"), np.full(n, 2)) for n in (4900, 100))
     rows, patches = Batches([many, few], 0).draw(3, "cpu")
     np.testing.assert_array_equal(rows[0] // 2, rows[1] // 2)
@@ -44,9 +44,9 @@ def test_both_stages_lower_their_loss(batches, recipe):
     teacher = Checkpoint(replace(PLAN, recipe=recipe, role="teacher", steps=40))
     student = Checkpoint(replace(PLAN, recipe=recipe, steps=40))
     first = list(fit(teacher, batches, None))
-    lessons = consult(teacher, batches.patches.patches, lambda _: None)
-    second = list(fit(student, batches, lessons))
-    assert lessons.shape == (120, 128)
+    teacher_outputs = run_teacher(teacher, batches.patches.patches, lambda _: None)
+    second = list(fit(student, batches, teacher_outputs))
+    assert teacher_outputs.shape == (120, 128)
     for losses in (first, second):
         assert np.mean(losses[-3:]) < losses[0] - 0.1
 

@@ -7,8 +7,8 @@ from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.learning.descriptor.scoring import fpr95_percent, score
 from mr_slam_descriptors.learning.descriptor.sources.folders import (
     find_sources,
+    read_evaluation_pairs,
     read_sources,
-    read_trial,
 )
 from mr_slam_descriptors.learning.descriptor.sources.patch_set import PatchSet
 from mr_slam_descriptors.numerics.geometry import inverse
@@ -29,7 +29,7 @@ def save(path, image):
 
 
 def error_percent(path):
-    return score(Student(STUDENT).describe, read_trial(path))
+    return score(Student(STUDENT).describe, read_evaluation_pairs(path))
 
 
 @pytest.fixture
@@ -57,9 +57,9 @@ def test_a_ubc_set_gives_its_points_and_its_own_pairs(ubc):
     patches = read(ubc)["UBC"]
     assert patches.views.tolist() == [3] * 100
     np.testing.assert_array_equal(patches.patches.mean(axis=(1, 2)), np.arange(300) // 3)
-    trial = read_trial(ubc)
-    assert trial.patches[trial.pairs, 0, 0].tolist() == [[99, 99], [1, 86]]
-    assert trial.matching.tolist() == [True, False]
+    evaluation = read_evaluation_pairs(ubc)
+    assert evaluation.patches[evaluation.pairs, 0, 0].tolist() == [[99, 99], [1, 86]]
+    assert evaluation.matching.tolist() == [True, False]
 
 
 def test_hpatches_gives_sixteen_views_of_each_row(hpatches):

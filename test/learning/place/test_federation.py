@@ -5,8 +5,8 @@ import pytest
 from flwr.client import NumPyClient
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.learning.place.features import Features
-from mr_slam_descriptors.learning.place.federation.client import PlaceClient, start_of
+from mr_slam_descriptors.learning.place.features import FeatureCache
+from mr_slam_descriptors.learning.place.federation.client import PlaceClient, starting_model_id
 from mr_slam_descriptors.learning.place.federation.simulation import simulate
 from mr_slam_descriptors.learning.place.federation.splits import split
 from mr_slam_descriptors.learning.place.learner import Learner
@@ -84,8 +84,8 @@ def test_with_no_good_update_there_is_no_model(model):
 def test_fixed_steps_are_the_same_for_a_large_client_and_epochs_are_not(model, domains):
     def steps(places, **config):
         share = Domains(domains.reference, domains.queries.subset(slice(places)), domains.kind)
-        client = PlaceClient(Learner(model, share, Training(), Features(model.encoder)), site=0)
-        return client.fit(model.weights(), {"start": start_of(model), **config})[1]
+        client = PlaceClient(Learner(model, share, Training(), FeatureCache(model.encoder)), site=0)
+        return client.fit(model.weights(), {"start": starting_model_id(model), **config})[1]
 
     assert [steps(places, steps=2, epochs=0) for places in (4, 24)] == [2, 2]
     assert [steps(places, steps=2, epochs=1) for places in (4, 24)] == [1, 3]
@@ -95,7 +95,7 @@ def test_fixed_steps_are_the_same_for_a_large_client_and_epochs_are_not(model, d
 def test_a_split_gives_each_place_to_one_client(model, domains, how):
     looks = domains.reference.subset(domains.reference.positions[:, 0].astype(int) % 3)
     repeating = replace(domains.reference, pixels=looks.pixels, digests=looks.digests)
-    shares = split(replace(domains, reference=repeating), how, 3, 0, Features(model.encoder))
+    shares = split(replace(domains, reference=repeating), how, 3, 0, FeatureCache(model.encoder))
     places = [sorted(map(int, share.reference.labels)) for share in shares]
     assert sorted(np.concatenate(places)) == list(range(24))
     assert places == [sorted(map(int, share.queries.labels)) for share in shares]

@@ -7,7 +7,7 @@ import torch
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.learning.place import learner as learning
 from mr_slam_descriptors.learning.place.crops import fixed_views, random_view
-from mr_slam_descriptors.learning.place.features import Features
+from mr_slam_descriptors.learning.place.features import FeatureCache
 from mr_slam_descriptors.learning.place.learner import PLACES, Learner
 from mr_slam_descriptors.learning.place.model_file import pretrained
 from mr_slam_descriptors.learning.place.network import PlaceModel, Stream, fingerprint
@@ -16,7 +16,7 @@ from mr_slam_descriptors.learning.place.triplets import MARGIN, Pairs, triplet_l
 
 
 def trained(model, domains, steps, **training):
-    learner = Learner(model, domains, Training(**training), Features(model.encoder))
+    learner = Learner(model, domains, Training(**training), FeatureCache(model.encoder))
     for _ in range(steps):
         learner.step()
     return model
@@ -32,8 +32,8 @@ def test_an_image_is_not_its_own_positive(domains):
     photos = domains.reference
     pairs, numbers = Pairs.within(2, photos, photos), photos.positions[:, 0]
     row = list(numbers).index(10)
-    assert sorted(numbers[pairs.near[row]]) == [8, 9, 11, 12]
-    assert pairs.far[row].sum() == len(photos) - 5
+    assert sorted(numbers[pairs.positive[row]]) == [8, 9, 11, 12]
+    assert pairs.negative[row].sum() == len(photos) - 5
 
 
 def test_a_batch_is_balanced_and_holds_the_hardest_negatives_of_all(model, domains, monkeypatch):
@@ -42,12 +42,12 @@ def test_a_batch_is_balanced_and_holds_the_hardest_negatives_of_all(model, domai
         model,
         domains,
         Training(per_class=3, radius=0, augmentation="none"),
-        Features(model.encoder),
+        FeatureCache(model.encoder),
     )
     monkeypatch.setattr(
         learning.Pairs, "within", lambda *given: batches.append(given[1:]) or within(*given)
     )
-    encode = Features(model.encoder).fixed
+    encode = FeatureCache(model.encoder).fixed
     known = model.head(encode(domains.reference, "whole")[:, 0], Stream.REFERENCE).detach()
     asked = model.head(encode(domains.queries, "whole")[:, 0], Stream.QUERY).detach()
     learner.step()
@@ -55,8 +55,8 @@ def test_a_batch_is_balanced_and_holds_the_hardest_negatives_of_all(model, domai
     places, counts = np.unique(queries.labels, return_counts=True)
     assert counts.tolist() == [3] * PLACES
     assert [np.sum(reference.labels == each) for each in places] == [3] * PLACES
-    likeness = (asked @ known.T).fill_diagonal_(-1)[np.isin(domains.queries.labels, places)]
-    hardest = set(domains.reference.labels[likeness.argmax(dim=1)])
+    similarities = (asked @ known.T).fill_diagonal_(-1)[np.isin(domains.queries.labels, places)]
+    hardest = set(domains.reference.labels[similarities.argmax(dim=1)])
     assert hardest - set(places)
     assert set(reference.labels) == hardest | set(places)
 

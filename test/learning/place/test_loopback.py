@@ -14,7 +14,7 @@ from flwr.common import bytes_to_ndarray, ndarray_to_bytes
 from flwr.proto.transport_pb2 import ClientMessage
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.learning.place.features import Features
+from mr_slam_descriptors.learning.place.features import FeatureCache
 from mr_slam_descriptors.learning.place.federation import loopback
 from mr_slam_descriptors.learning.place.federation.client import PlaceClient
 from mr_slam_descriptors.learning.place.federation.simulation import simulate
@@ -78,7 +78,7 @@ def grpc_messages(sent):
 
 
 def client_for(model, domains):
-    return PlaceClient(Learner(model, domains, Training(), Features(model.encoder)), site=0)
+    return PlaceClient(Learner(model, domains, Training(), FeatureCache(model.encoder)), site=0)
 
 
 def test_nothing_but_weights_and_counts_leaves_a_client(backbone, route, domains, model, tmp_path):

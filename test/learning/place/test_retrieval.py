@@ -45,11 +45,13 @@ def test_probabilities_are_averaged_over_an_observation_and_an_ensemble(backbone
 
 
 def test_a_tie_and_a_place_that_is_not_in_the_reference_count_against_the_model():
-    likeness = np.array([[9, 1, 1, 1, 1, 1], [5, 5, 1, 1, 1, 1], [1, 2, 3, 4, 5, 6], [1] * 6])
+    similarities = np.array([[9, 1, 1, 1, 1, 1], [5, 5, 1, 1, 1, 1], [1, 2, 3, 4, 5, 6], [1] * 6])
     right = np.zeros((4, 6), bool)
     right[:3, 0] = True
     mrr = pytest.approx((1 + 1 / 2 + 1 / 6) / 4)
-    assert score(likeness, right) == Scores(0.25, 0.5, mrr, queries=4, unanswerable=1, classes=6)
+    assert score(similarities, right) == Scores(
+        0.25, 0.5, mrr, queries=4, unanswerable=1, classes=6
+    )
 
 
 def test_the_tolerance_reaches_both_ways_along_a_route(domains):

@@ -1,1 +1,1 @@
-"""Patches with known matches, from every kind of data that users have. No torch here."""
+"""Reads patches with known matches from each kind of training data. It needs no torch."""

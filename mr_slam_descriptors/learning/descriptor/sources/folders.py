@@ -8,12 +8,12 @@ import numpy as np
 
 from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.learning.descriptor.sources.hpatches import is_hpatches, read_hpatches
-from mr_slam_descriptors.learning.descriptor.sources.patch_set import PatchSet, Trial
+from mr_slam_descriptors.learning.descriptor.sources.patch_set import EvaluationPairs, PatchSet
 from mr_slam_descriptors.learning.descriptor.sources.photos import read_photo
 from mr_slam_descriptors.learning.descriptor.sources.posed import PROJECTIONS, read_posed_views
 from mr_slam_descriptors.learning.descriptor.sources.sheets import read_sheet
 from mr_slam_descriptors.learning.descriptor.sources.tracks import read_tracks
-from mr_slam_descriptors.learning.descriptor.sources.ubc import is_ubc, read_ubc, read_ubc_trial
+from mr_slam_descriptors.learning.descriptor.sources.ubc import is_ubc, read_ubc, read_ubc_pairs
 from mr_slam_descriptors.recordings.images import IMAGE_SUFFIXES
 from mr_slam_descriptors.recordings.recording import is_recording
 
@@ -27,7 +27,7 @@ Source = tuple[str, Path]  # a kind of data, and where it lies
 
 
 def find_sources(paths: Sequence[Path]) -> list[Source]:
-    """Sorted, so that a seed means the same on every file system."""
+    """Find all the data under some paths, sorted so that a seed means the same everywhere."""
     sources: set[Source] = set()
     for path in paths:
         if not path.exists():
@@ -41,8 +41,9 @@ def find_sources(paths: Sequence[Path]) -> list[Source]:
 def read_sources(
     sources: Sequence[Source], seed: int, calibration: str, on_source: Callable[[int], None]
 ) -> dict[str, PatchSet]:
-    """The patches of each kind of data. `calibration` serves recordings that hold none."""
-    rng, photos = np.random.default_rng(seed), sum(kind == "photos" for kind, _ in sources)
+    """Read the patches of each kind of data. `calibration` is for recordings that hold none."""
+    rng = np.random.default_rng(seed)
+    photos = [kind for kind, _ in sources].count("photos")
     readers: dict[str, Callable[[Path], PatchSet]] = {
         "HPatches": read_hpatches,
         "UBC": read_ubc,
@@ -55,20 +56,21 @@ def read_sources(
     for done, (kind, path) in enumerate(sources, start=1):
         parts[kind].append(readers[kind](path))
         on_source(done)
+    # Each kind's parts are dropped as soon as they are joined, to keep the peak memory down.
     return {kind: PatchSet.joined(parts.pop(kind)) for kind in list(parts)}
 
 
-def read_trial(path: Path, calibration: str = "") -> Trial:
-    """A UBC set's own pairs; for any other data, pairs that are drawn the same way each time."""
+def read_evaluation_pairs(path: Path, calibration: str = "") -> EvaluationPairs:
+    """Read a UBC set's own pairs or, from other data, draw pairs in the same way each time."""
     sources = find_sources([path])
     if ubc := [folder for kind, folder in sources if kind == "UBC"]:
         if len(sources) > 1:
             raise InputError(f"{path}: holds more than the UBC set {ubc[0]}; name each set apart")
-        return read_ubc_trial(ubc[0])
+        return read_ubc_pairs(ubc[0])
     patches = PatchSet.joined(read_sources(sources, 0, calibration, lambda _: None).values())
     if len(patches.views) < 2:
         raise InputError(f"{path}: gave no matching patches; {_EXPECTED}, with more detail")
-    return patches.trial(np.random.default_rng(0))
+    return patches.evaluation_pairs(np.random.default_rng(0))
 
 
 def _walk(path: Path, visited: set[Path]) -> Iterator[Source]:
@@ -83,6 +85,7 @@ def _walk(path: Path, visited: set[Path]) -> Iterator[Source]:
 
 
 def _kind(path: Path) -> str | None:
+    """Return the kind of data that a file or folder is, or None if it is none itself."""
     if is_recording(path):
         return "recordings"
     if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES:

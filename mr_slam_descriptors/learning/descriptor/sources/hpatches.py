@@ -1,4 +1,4 @@
-"""A sequence of HPatches (Balntas et al.): 16 columns of 65x65 patches, a point to each row."""
+"""Reads an HPatches sequence (Balntas et al.): 16 columns of 65x65 patches, a point per row."""
 
 from pathlib import Path
 
@@ -15,6 +15,7 @@ _COLUMNS = ["ref.png"] + [f"{noise}{image}.png" for noise in "eht" for image in 
 
 
 def is_hpatches(folder: Path) -> bool:
+    """Return whether a folder has most of a sequence's files, so that a missing one gets named."""
     return sum((folder / name).is_file() for name in _COLUMNS) > len(_COLUMNS) / 2
 
 

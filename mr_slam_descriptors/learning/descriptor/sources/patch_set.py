@@ -1,4 +1,4 @@
-"""Patches, labelled with the point that each shows."""
+"""Patches that are labelled with the 3D point that each one shows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,12 +8,14 @@ import numpy as np
 
 from mr_slam_descriptors.robot.descriptors.patches import SIDE
 
-_TRIAL_POINTS, _TRIAL_MISMATCHES = 50_000, 200_000
+# More evaluation pairs give a steadier FPR95, and take longer to score.
+_MAX_MATCHING_PAIRS = 50_000
+_NON_MATCHING_PAIRS = 200_000
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Pairs to score a descriptor on."""
+class EvaluationPairs:
+    """Matching and non-matching pairs of patches, on which a descriptor is scored."""
 
     patches: np.ndarray  # (N, side, side) uint8
     pairs: np.ndarray  # (M, 2): rows of `patches`
@@ -22,12 +24,14 @@ class Trial:
 
 @dataclass(frozen=True)
 class PatchSet:
+    """Patches, grouped by the point that they show."""
+
     patches: np.ndarray  # (N, 32, 32) uint8; the views of a point follow each other
     views: np.ndarray  # (points,): how many each point has, two or more
 
     @classmethod
     def labelled(cls, patches: np.ndarray, points: np.ndarray) -> "PatchSet":
-        """From patches in any order, less those that are their point's only view."""
+        """Group patches by their labels in `points`, and drop each point that has only one view."""
         _, labels, views = np.unique(points, return_inverse=True, return_counts=True)
         order = np.argsort(labels, kind="stable")
         kept = patches[order[views[labels[order]] > 1]]
@@ -45,16 +49,19 @@ class PatchSet:
         return np.cumsum(self.views) - self.views
 
     def draw_pairs(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The rows (2, *points.shape) of two different views of each of `points`."""
+        """Draw two different views of each of `points`, and return their rows (2, len(points))."""
         views, starts = self.views[points], self.starts[points]
         first = rng.integers(views)
-        return starts + np.stack([first, (first + rng.integers(1, views)) % views])
+        second = (first + rng.integers(1, views)) % views
+        return starts + np.stack([first, second])
 
-    def trial(self, rng: np.random.Generator) -> "Trial":
-        """A matching pair for each point, up to a limit, and many more that do not match."""
-        points = rng.permutation(len(self.views))[:_TRIAL_POINTS]
+    def evaluation_pairs(self, rng: np.random.Generator) -> EvaluationPairs:
+        """Draw a matching pair for each point, up to a limit, and many non-matching pairs."""
+        points = rng.permutation(len(self.views))[:_MAX_MATCHING_PAIRS]
         count = len(points)
-        first = np.append(np.arange(count), rng.integers(count, size=_TRIAL_MISMATCHES))
-        steps = np.append(np.zeros(count, int), rng.integers(1, count, _TRIAL_MISMATCHES))
-        pairs = np.column_stack([first, count + (first + steps) % count])
-        return Trial(self.patches[self.draw_pairs(points, rng).ravel()], pairs, steps == 0)
+        # A pair joins one point's first view to the second view of the point `offset` further on.
+        first = np.append(np.arange(count), rng.integers(count, size=_NON_MATCHING_PAIRS))
+        offsets = np.append(np.zeros(count, int), rng.integers(1, count, _NON_MATCHING_PAIRS))
+        pairs = np.column_stack([first, count + (first + offsets) % count])
+        patches = self.patches[self.draw_pairs(points, rng).ravel()]  # first views, then second
+        return EvaluationPairs(patches, pairs, matching=offsets == 0)

@@ -1,4 +1,4 @@
-"""Real views of a scene with their projection matrices: true parallax, lighting and slant.
+"""Cuts matching patches from real images with known projections, and so with true parallax.
 
 A corner that matches along its epipolar line in the nearest view is triangulated. It then counts
 in every view that has a similar corner where it projects, if there are three or more.
@@ -22,14 +22,18 @@ from mr_slam_descriptors.sensors.camera import Camera
 
 PROJECTIONS = "projections.txt"
 
+# More corners in an image, and more neighbouring views, give more patches and take longer.
 _CORNERS = 2500
 _NEAREST_VIEWS = 12
-_SIFT_SIDE_PX = 18
-_MATCH_COSINE, _VISIBLE_COSINE = 0.85, 0.6
-_TOLERANCE_PX = 1.5
+_SIFT_SIDE_PX = 18  # a larger window is more distinctive, but changes more with the viewpoint
+# Looser limits keep more of the hard matches, which teach the most, but also more wrong ones.
+_MATCH_COSINE = 0.85  # of two SIFT descriptors, to triangulate a point
+_VISIBLE_COSINE = 0.6  # of two SIFT descriptors, to add an observation to a point
+_TOLERANCE_PX = 1.5  # from the epipolar line, or from the point's projection
 _MAX_ANGLE_RAD = np.radians(30)  # from the view that found the point
-_MIN_VIEWS = 3
-_SIDE_PX, _LOG_SCALE_ERROR = 46, 0.08  # in the view that found the point; as robots cut them
+_MIN_VIEWS = 3  # the third view catches a wrong match along the epipolar line
+# A patch's side in the view that found the point, and its spread, are as robots cut them.
+_SIDE_PX, _LOG_SCALE_ERROR = 46, 0.08
 
 
 @dataclass(frozen=True)
@@ -50,26 +54,27 @@ class _View:
 
 
 def read_posed_views(folder: Path, rng: np.random.Generator) -> PatchSet:
+    """Triangulate the corners of a folder's images, and cut a patch at each observation."""
     views = [_load(folder / name, P) for name, P in _read_projections(folder / PROJECTIONS)]
     up_world = -unit(np.sum([view.T_cam_world[1, :3] for view in views], axis=0))
     centres = np.array([view.centre for view in views])
-    free = [np.ones(len(view.corners), bool) for view in views]
+    unused = [np.ones(len(view.corners), bool) for view in views]
     sets = []
     for index, view in enumerate(views):
         near = np.argsort(np.linalg.norm(centres - view.centre, axis=1))[:_NEAREST_VIEWS]
-        found, p_world = _triangulate(view, views[near[1]], np.flatnonzero(free[index]))
-        seen_as = np.array([_sight(views[i], view, found, p_world) for i in near])
-        seen_as[:, (seen_as >= 0).sum(axis=0) < _MIN_VIEWS] = -1
-        sides_m = (
-            np.linalg.norm(p_world - view.centre, axis=1) * _SIDE_PX / view.camera.intrinsics[0]
-        )
+        found, p_world = _triangulate(view, views[near[1]], np.flatnonzero(unused[index]))
+        # For each neighbouring view and each point, this holds the corner that shows it, or -1.
+        observations = np.array([_find_observations(views[i], view, found, p_world) for i in near])
+        observations[:, (observations >= 0).sum(axis=0) < _MIN_VIEWS] = -1
+        ranges_m = np.linalg.norm(p_world - view.centre, axis=1)
+        sides_m = ranges_m * _SIDE_PX / view.camera.intrinsics[0]
         patches = []
-        for i, corners in zip(near, seen_as, strict=True):
+        for i, corners in zip(near, observations, strict=True):
             seen = corners >= 0
-            free[i][corners[seen]] = False
+            unused[i][corners[seen]] = False
             sides = sides_m[seen] * rng.lognormal(0, _LOG_SCALE_ERROR, seen.sum())
             patches.append(_cut(views[i], up_world, corners[seen], p_world[seen], sides))
-        sets.append(PatchSet.labelled(np.concatenate(patches), np.nonzero(seen_as >= 0)[1]))
+        sets.append(PatchSet.labelled(np.concatenate(patches), np.nonzero(observations >= 0)[1]))
     return PatchSet.joined(sets)
 
 
@@ -83,7 +88,9 @@ def _read_projections(path: Path) -> list[tuple[str, np.ndarray]]:
             complaint = f"{path}, line {number}: expected an image's name and its 3x4 projection"
             with as_input_error(complaint, ValueError, np.linalg.LinAlgError):
                 P = np.asarray_chkfinite(cells, float).reshape(3, 4)
-                projections.append((name, P * np.sign(np.linalg.det(np.linalg.inv(P[:, :3])))))
+                # P is known only up to sign. Inverting it also refuses a singular matrix.
+                sign = np.sign(np.linalg.det(np.linalg.inv(P[:, :3])))
+                projections.append((name, sign * P))
     if len(projections) < _MIN_VIEWS:
         raise InputError(f"{path}: lists {len(projections)} views; a scene needs {_MIN_VIEWS}")
     return projections
@@ -100,36 +107,39 @@ def _load(path: Path, P: np.ndarray) -> _View:
 
 
 def _triangulate(a: _View, b: _View, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Those of a's `corners` that b shows too, and where they are."""
+    """Match some of a's corners in b, and return those that match with their world positions."""
     rays_a, rays_b, baseline = a.rays_world[corners], b.rays_world, b.centre - a.centre
     if not len(rays_a) or not len(rays_b) or not baseline.any():
         return corners[:0], np.zeros((0, 3))
     off_plane_px = np.abs(unit(np.cross(rays_a, baseline)) @ rays_b.T) * b.camera.intrinsics[0]
     cosines = np.where(off_plane_px < _TOLERANCE_PX, a.sift[corners] @ b.sift.T, 0)
     rows, best = np.arange(len(corners)), cosines.argmax(axis=1)
-    matched = (cosines[rows, best] > _MATCH_COSINE) & (cosines.argmax(axis=0)[best] == rows)
+    mutual = cosines.argmax(axis=0)[best] == rows
+    matched = mutual & (cosines[rows, best] > _MATCH_COSINE)
     rays_a, rays_b = rays_a[matched], rays_b[best[matched]]
     normals = np.cross(rays_a, rays_b)
     ranges = (np.cross(baseline, rays_b) * normals).sum(axis=1) / (normals**2).sum(axis=1)
     return corners[matched][ranges > 0], (a.centre + ranges[:, None] * rays_a)[ranges > 0]
 
 
-def _sight(view: _View, finder: _View, found: np.ndarray, p_world: np.ndarray) -> np.ndarray:
-    """For each point that `finder` found, the corner of `view` that shows it, or -1."""
+def _find_observations(
+    view: _View, anchor: _View, found: np.ndarray, p_world: np.ndarray
+) -> np.ndarray:
+    """Return, for each point that `anchor` found, the corner of `view` that shows it, or -1."""
     if not len(view.corners):
         return np.full(len(found), -1)
     pixels = view.camera.pixels(transform(view.T_cam_world, p_world))
-    miss_px, corners = KDTree(view.corners).query(np.nan_to_num(pixels, nan=-1e3))
-    alike = (view.sift[corners] * finder.sift[found]).sum(axis=1) > _VISIBLE_COSINE
-    facing = (unit(p_world - view.centre) * unit(p_world - finder.centre)).sum(axis=1)
-    seen = (miss_px < _TOLERANCE_PX) & alike & (facing > np.cos(_MAX_ANGLE_RAD))
+    residuals_px, corners = KDTree(view.corners).query(np.nan_to_num(pixels, nan=-1e3))
+    alike = (view.sift[corners] * anchor.sift[found]).sum(axis=1) > _VISIBLE_COSINE
+    facing = (unit(p_world - view.centre) * unit(p_world - anchor.centre)).sum(axis=1)
+    seen = (residuals_px < _TOLERANCE_PX) & alike & (facing > np.cos(_MAX_ANGLE_RAD))
     return np.where(seen, corners, -1)
 
 
 def _cut(
     view: _View, up_world: np.ndarray, corners: np.ndarray, p_world: np.ndarray, sides_m: np.ndarray
 ) -> np.ndarray:
-    """Centred on the view's own corners, which stray from the point as a robot's do."""
+    """Cut patches centred on the view's own corners, which stray from the point as a robot's do."""
     ranges_m = np.linalg.norm(p_world - view.centre, axis=1, keepdims=True)
     p_cam = view.camera.bearings(view.corners[corners]) * ranges_m
     up_cam = view.T_cam_world[:3, :3] @ up_world

@@ -1,4 +1,4 @@
-"""Unlabelled sheets of 32x32 patches, in which the views of a point follow each other."""
+"""Reads unlabelled sheets of 32x32 patches, in which the views of a point follow each other."""
 
 from pathlib import Path
 

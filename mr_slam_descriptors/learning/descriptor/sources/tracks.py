@@ -1,4 +1,4 @@
-"""The corners that odometry follows through a recording, cut as a robot would."""
+"""Cuts patches, as a robot would, around the corners that odometry tracks through a recording."""
 
 import logging
 from collections.abc import Iterator
@@ -20,12 +20,13 @@ _APART_M = 0.3  # nearer views differ too little to teach anything
 
 
 def read_tracks(path: Path, calibration: str) -> PatchSet:
+    """Run odometry over a recording, and label each patch with its track."""
     settings = Settings(calibration=calibration)
     recording = open_recording(path, settings)
     camera = recording.calibration.rig.cameras[0]
     sides_m: dict[int, float] = {}  # a track keeps the size of its first patch
     patches, tracks = [], []
-    for window, index in _spaced_views(recording, settings, logging.getLogger(str(path))):
+    for window, index in _spaced_clones(recording, settings, logging.getLogger(str(path))):
         found = triangulate_tracks(window, index)
         found = found.subset(np.isfinite(found.ranges_m))
         offered = zip(found.ids.tolist(), patch_sides_m(found.ranges_m).tolist(), strict=True)
@@ -39,12 +40,15 @@ def read_tracks(path: Path, calibration: str) -> PatchSet:
     return PatchSet.labelled(np.concatenate(patches), np.concatenate(tracks))
 
 
-def _spaced_views(
+def _spaced_clones(
     recording: Recording, settings: Settings, log: logging.Logger
 ) -> Iterator[tuple[Window, int]]:
+    """Yield the filter's window and the index of its middle clone, whenever that has moved on."""
     odometry = Odometry(recording.calibration.rig, settings.max_tracks, log)
-    intake, last = Intake(odometry, recording.calibration.rig, Faults(log)), np.full(3, np.inf)
-    for frame in (frame for measurement in recording.read() for frame in intake.add(measurement)):
+    intake = Intake(odometry, recording.calibration.rig, Faults(log))
+    frames = (frame for measurement in recording.read() for frame in intake.add(measurement))
+    last = np.full(3, np.inf)
+    for frame in frames:
         if odometry.process(frame) and odometry.trusted and (window := odometry.window):
             middle = len(window.views) // 2
             position = window.T_odom_imu[middle, :3, 3]

@@ -1,4 +1,4 @@
-"""The UBC PhotoTour layout (Brown and Winder): sheets of 64x64 patches, and lists about them."""
+"""Reads a UBC PhotoTour set (Brown and Winder): sheets of 64x64 patches, with their labels."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,11 +8,12 @@ import numpy as np
 
 from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.learning.descriptor.sources.images import reduced, split_grid
-from mr_slam_descriptors.learning.descriptor.sources.patch_set import PatchSet, Trial
+from mr_slam_descriptors.learning.descriptor.sources.patch_set import EvaluationPairs, PatchSet
 from mr_slam_descriptors.recordings.images import read_grey
 
 _POINTS, _PAIRS = "info.txt", "m50_100000_100000_0.txt"
 _SIDE, _PER_ROW = 64, 16
+_PER_SHEET = _PER_ROW * _PER_ROW
 _LAYOUT = f"a UBC set holds patches0000.bmp and on, {_POINTS} and {_PAIRS}"
 
 
@@ -26,18 +27,18 @@ def read_ubc(folder: Path) -> PatchSet:
     return PatchSet.labelled(np.concatenate(sheets), points)
 
 
-def read_ubc_trial(folder: Path) -> Trial:
-    """The 100,000 pairs that the literature reports on."""
-    table = _read_columns(folder / _PAIRS, (0, 3, 1, 4))
+def read_ubc_pairs(folder: Path) -> EvaluationPairs:
+    """Read the set's 100,000 test pairs, on which the literature reports."""
+    table = _read_columns(folder / _PAIRS, (0, 3, 1, 4))  # two patches, and then their two points
     rows, pairs = np.unique(table[:, :2], return_inverse=True)
     matching = table[:, 2] == table[:, 3]
     if matching.all() or not matching.any():
         raise InputError(f"{folder / _PAIRS}: expected both matching and non-matching pairs")
     patches = [
-        sheet[rows[rows // _PER_ROW**2 == index] % _PER_ROW**2]
+        sheet[rows[rows // _PER_SHEET == index] % _PER_SHEET]
         for index, sheet in enumerate(_sheets(folder, rows[-1] + 1))
     ]
-    return Trial(np.concatenate(patches), pairs.reshape(-1, 2), matching)
+    return EvaluationPairs(np.concatenate(patches), pairs.reshape(-1, 2), matching)
 
 
 def _read_columns(path: Path, columns: tuple[int, ...]) -> np.ndarray:
@@ -52,8 +53,8 @@ def _read_columns(path: Path, columns: tuple[int, ...]) -> np.ndarray:
 
 
 def _sheets(folder: Path, count: int) -> Iterator[np.ndarray]:
-    """The first `count` patches, a sheet at a time. The last sheet is padded with blanks."""
-    for index, start in enumerate(range(0, count, _PER_ROW**2)):
+    """Yield the first `count` patches sheet by sheet, without the blanks that pad the last one."""
+    for index, start in enumerate(range(0, count, _PER_SHEET)):
         path = folder / f"patches{index:04}.bmp"
         if not path.is_file():
             raise InputError(f"{path}: missing, though the set's lists name {count} patches")

@@ -1,4 +1,4 @@
-"""Federated training on Flower."""
+"""Federated training of the place model, which is built on Flower."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""A federation of separate processes, over Flower's gRPC. Nothing listens beyond this machine."""
+"""Federated training between processes, over Flower's gRPC on the loopback interface only."""
 
 import grpc
 from flwr.client import NumPyClient, start_client
@@ -16,7 +16,10 @@ _HOST = "127.0.0.1"
 def serve(
     model: PlaceModel, federation: Federation, port: int, timeout_s: int, report: Report
 ) -> None:
-    """`timeout_s` is for the clients to join, and then for each to answer a round."""
+    """Wait for the clients, run the rounds, and leave the result in `model`.
+
+    The clients have `timeout_s` to join, and as long again to answer each round.
+    """
     manager = SimpleClientManager()
     listener = start_grpc_server(manager, f"{_HOST}:{port}")
     try:
@@ -32,7 +35,7 @@ def serve(
 
 
 def join(client: NumPyClient, port: int, timeout_s: int) -> None:
-    """Take part until the server ends. `timeout_s` is for the server to start."""
+    """Wait up to `timeout_s` for the server, and take part until it ends the training."""
     address = f"{_HOST}:{port}"
     try:
         with grpc.insecure_channel(address) as channel:

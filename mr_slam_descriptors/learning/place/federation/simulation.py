@@ -1,4 +1,4 @@
-"""A federation in one process: Flower's server, with clients that take turns on one model."""
+"""Simulates federated training in one process, where the clients take turns on one model."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -20,7 +20,7 @@ from flwr.server import Server, SimpleClientManager
 from flwr.server.client_proxy import ClientProxy
 
 from mr_slam_descriptors.errors import InputError, as_input_error
-from mr_slam_descriptors.learning.place.features import Features
+from mr_slam_descriptors.learning.place.features import FeatureCache
 from mr_slam_descriptors.learning.place.federation.client import PlaceClient
 from mr_slam_descriptors.learning.place.federation.strategy import Report, run_rounds
 from mr_slam_descriptors.learning.place.learner import Learner
@@ -31,22 +31,25 @@ from mr_slam_descriptors.learning.place.photos import Domains
 
 def clients_for(
     model: PlaceModel,
-    shares: Sequence[Domains],
+    partitions: Sequence[Domains],
     trainings: Sequence[Training],
     sites: int,
-    features: Features,
+    features: FeatureCache,
 ) -> list[PlaceClient]:
-    """A client for each share. They take the `trainings` in turn, and the sites likewise."""
+    """Make a client for each partition. The `trainings` and the sites are dealt out in turn."""
     clients = []
-    for number, (share, training) in enumerate(zip(shares, cycle(trainings))):
-        with as_input_error(f"client {number} of {len(shares)}", InputError):
-            clients.append(PlaceClient(Learner(model, share, training, features), number % sites))
+    for number, (partition, training) in enumerate(zip(partitions, cycle(trainings))):
+        with as_input_error(f"client {number} of {len(partitions)}", InputError):
+            clients.append(
+                PlaceClient(Learner(model, partition, training, features), number % sites)
+            )
     return clients
 
 
 def simulate(
     model: PlaceModel, clients: Sequence[NumPyClient], federation: Federation, report: Report
 ) -> None:
+    """Run the rounds on Flower's server, one client at a time, and leave the result in `model`."""
     manager = SimpleClientManager()
     for number, client in enumerate(clients):
         manager.register(_LocalProxy(str(number), client))

@@ -1,4 +1,4 @@
-"""Deals one data set out to clients, to study how a federation would learn it."""
+"""Partitions one data set among clients, to study how a federation would learn it."""
 
 import warnings
 
@@ -7,27 +7,29 @@ from scipy.cluster.vq import kmeans2
 from scipy.spatial import KDTree
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.learning.place.features import Features
+from mr_slam_descriptors.learning.place.features import FeatureCache
 from mr_slam_descriptors.learning.place.photos import Domains
 from mr_slam_descriptors.learning.place.retrieval import group_means
 
 
-def split(domains: Domains, how: str, clients: int, seed: int, features: Features) -> list[Domains]:
-    """Each class of the reference goes to one client, with the queries that are nearest to it."""
+def split(
+    domains: Domains, how: str, clients: int, seed: int, features: FeatureCache
+) -> list[Domains]:
+    """Give each class of the reference to one client, with the queries that are nearest to it."""
     reference, rng = domains.reference, np.random.default_rng(seed)
-    _, firsts, classes = np.unique(reference.labels, return_index=True, return_inverse=True)
-    if len(firsts) < 2 * clients:
-        raise InputError(f"{len(firsts)} places cannot give {clients} clients two each")
+    _, first_rows, classes = np.unique(reference.labels, return_index=True, return_inverse=True)
+    if len(first_rows) < 2 * clients:
+        raise InputError(f"{len(first_rows)} places cannot give {clients} clients two each")
     if how == "random":
-        owners = rng.permutation(len(firsts)) % clients
+        owners = rng.permutation(len(first_rows)) % clients
     elif how == "clustering":
         descriptors = features.fixed(reference, "whole").flatten(1)
         owners = _cluster(group_means(descriptors, reference.labels).numpy(), clients, rng)
     elif domains.kind.radius:
-        owners = _cluster(reference.positions[firsts], clients, rng)
+        owners = _cluster(reference.positions[first_rows], clients, rng)
     else:
         raise InputError(f"{domains.kind.name} has no proximity; give --split clustering or random")
-    _, nearest = KDTree(reference.positions[firsts]).query(domains.queries.positions)
+    _, nearest = KDTree(reference.positions[first_rows]).query(domains.queries.positions)
     return [
         Domains(
             reference.subset(owners[classes] == client),
@@ -39,6 +41,7 @@ def split(domains: Domains, how: str, clients: int, seed: int, features: Feature
 
 
 def _cluster(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    # A cluster may end empty. The client that gets it says so.
+    """Return the k-means cluster of each point."""
+    # SciPy warns of an empty cluster, but the client that gets it gives a clearer error.
     with warnings.catch_warnings(action="ignore"):
         return kmeans2(points - points.mean(axis=0), count, iter=50, minit="++", seed=rng)[1]

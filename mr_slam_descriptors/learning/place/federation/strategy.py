@@ -1,4 +1,4 @@
-"""The server's side of a round: screen the updates, average them by site, and merge the sites."""
+"""The server's side of a round: it checks the updates, averages them by site, and merges sites."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from flwr.server.strategy import FedAdagrad, FedAdam, FedAvg, FedAvgM, FedYogi
 from flwr.server.strategy.aggregate import aggregate
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.learning.place.federation.client import start_of
+from mr_slam_descriptors.learning.place.federation.client import starting_model_id
 from mr_slam_descriptors.learning.place.network import PlaceModel
 from mr_slam_descriptors.learning.place.options import Federation
 
@@ -43,7 +43,11 @@ _OPTIMISERS: dict[str, Callable[..., FedAvg]] = {
 
 
 class SiteStrategy(FedAvg):
-    """Each site follows FedAvg. The chosen optimiser takes the sites' models as its clients'."""
+    """Federated averaging on two levels.
+
+    The clients of a site are averaged by FedAvg in every round. Every few rounds the chosen server
+    optimiser merges the sites' models, as if the sites were its clients.
+    """
 
     def __init__(self, model: PlaceModel, federation: Federation, report: Report) -> None:
         self.weights, self.merges = model.weights(), 0
@@ -52,7 +56,7 @@ class SiteStrategy(FedAvg):
         self._optimiser = _OPTIMISERS[federation.optimiser](initial_parameters=start)
         self._federation, self._report = federation, report
         self._config: dict[str, Scalar] = {
-            "start": start_of(model),
+            "start": starting_model_id(model),
             "steps": federation.local_steps,
             "epochs": federation.local_epochs,
         }
@@ -64,14 +68,15 @@ class SiteStrategy(FedAvg):
     def configure_fit(
         self, server_round: int, parameters: Parameters, client_manager: ClientManager
     ) -> list[tuple[ClientProxy, FitIns]]:
-        """Whoever is still there takes part, and nobody is waited for."""
+        """Send each connected client its site's model, without waiting for absent clients."""
         self._asked, instructions = list(client_manager.all().values()), []
         for client in self._asked:
             self._numbers.setdefault(client.cid, len(self._numbers))
-            site = self._site_models.get(self._site_of.get(client.cid))
-            instructions.append(
-                (client, FitIns(site[1].parameters if site else parameters, self._config))
-            )
+            start = parameters
+            if site_model := self._site_models.get(self._site_of.get(client.cid)):
+                _, site_average = site_model
+                start = site_average.parameters
+            instructions.append((client, FitIns(start, self._config)))
         if not instructions:
             self._report(f"Round {server_round}: skipped, as no client is left")
         return instructions
@@ -79,7 +84,10 @@ class SiteStrategy(FedAvg):
     def aggregate_fit(
         self, server_round: int, results: list[Update], failures: list[Update | BaseException]
     ) -> tuple[Parameters | None, dict[str, Scalar]]:
-        updates = self._screen(server_round, {client.cid: reply for client, reply in results})
+        """Average a round's usable updates by site, and merge the sites if that is due."""
+        updates = self._usable_updates(
+            server_round, {client.cid: reply for client, reply in results}
+        )
         self._average_by_site(updates)
         self._report(
             f"Round {server_round} of {self._federation.rounds}: "
@@ -90,8 +98,9 @@ class SiteStrategy(FedAvg):
         return ndarrays_to_parameters(self.weights), {}
 
     def merge_sites(self) -> None:
+        """Merge the sites' models into `weights`, from which every site then starts again."""
         if self._site_models:
-            # The optimisers count on their rounds having no gaps.
+            # Flower's optimisers expect consecutive round numbers, so merges are counted apart.
             self.merges += 1
             merged, _ = self._optimiser.aggregate_fit(
                 self.merges, [*self._site_models.values()], []
@@ -100,32 +109,38 @@ class SiteStrategy(FedAvg):
             self.weights = [each.astype(np.float32) for each in parameters_to_ndarrays(merged)]
             self._site_models.clear()
 
-    def _screen(self, server_round: int, replies: dict[str, FitRes]) -> list[Update]:
-        sound = []
+    def _usable_updates(self, server_round: int, replies: dict[str, FitRes]) -> list[Update]:
+        """Return the updates that can be used, and report each client that sent none."""
+        usable = []
         for client in self._asked:
             reply = replies.get(client.cid)
-            if fault := _fault(reply, self.weights) if reply else "dropped out":
+            fault = _fault(reply, self.weights) if reply else "dropped out"
+            if fault:
                 number = self._numbers[client.cid]
                 self._report(f"Round {server_round}: client {number} {fault}; going on without it")
             else:
-                sound.append((client, replies[client.cid]))
-        return sound
+                usable.append((client, replies[client.cid]))
+        return usable
 
     def _average_by_site(self, updates: list[Update]) -> None:
         sites: dict[Scalar, list[Update]] = defaultdict(list)
         for client, reply in updates:
-            self._site_of[client.cid] = site = reply.metrics.get("site", 0)
+            site = reply.metrics.get("site", 0)
+            self._site_of[client.cid] = site
             sites[site].append((client, reply))
-        for site, members in sites.items():
-            counted = [(parameters_to_ndarrays(r.parameters), r.num_examples) for _, r in members]
-            mean, steps = ndarrays_to_parameters(aggregate(counted)), sum(n for _, n in counted)
-            self._site_models[site] = members[0][0], FitRes(Status(Code.OK, ""), mean, steps, {})
+        for site, site_updates in sites.items():
+            clients, replies = zip(*site_updates, strict=True)
+            # Clients report their steps as `num_examples`, by which Flower weights the average.
+            weighted = [(parameters_to_ndarrays(r.parameters), r.num_examples) for r in replies]
+            mean = ndarrays_to_parameters(aggregate(weighted))
+            steps = sum(reply.num_examples for reply in replies)
+            self._site_models[site] = clients[0], FitRes(Status(Code.OK, ""), mean, steps, {})
 
 
 def run_rounds(
     server: Server, model: PlaceModel, federation: Federation, report: Report, timeout_s: int | None
 ) -> None:
-    """Leave in `model` what the server's clients learn."""
+    """Run every round with the server's clients, and leave the merged weights in `model`."""
     strategy = SiteStrategy(model, federation, report)
     server.set_strategy(strategy)
     server.fit(federation.rounds, timeout_s)
@@ -137,6 +152,7 @@ def run_rounds(
 
 
 def _fault(reply: FitRes, expected: NDArrays) -> str:
+    """Say what is wrong with a client's update, or return an empty string if nothing is."""
     try:
         weights = parameters_to_ndarrays(reply.parameters)
     except (EOFError, ValueError):

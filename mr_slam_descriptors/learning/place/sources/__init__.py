@@ -1,1 +1,1 @@
-"""Where images and their positions come from."""
+"""Reads images and their positions from each kind of data set."""

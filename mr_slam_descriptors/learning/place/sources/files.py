@@ -8,7 +8,7 @@ from mr_slam_descriptors.recordings.images import IMAGE_SUFFIXES
 
 
 def find_images(folder: Path) -> list[Path]:
-    """Those in `folder` and up to two levels below it, sorted. Hidden files are passed over."""
+    """List the images in a folder and up to two levels below it, sorted and without hidden ones."""
     with as_input_error(folder):
         found = _images_below(folder, levels=2)
     if not found:

@@ -1,4 +1,4 @@
-"""A folder per class, a folder of numbered images along a route, or one observation."""
+"""Reads folders of images: a folder per class, numbered images on a route, or one observation."""
 
 import re
 import unicodedata
@@ -17,6 +17,7 @@ ROUTE = Kind("numbered images along a route", radius=2.0)
 
 
 def read_folder(folder: Path) -> tuple[Photos, Kind]:
+    """Read loose images as a route, or subfolders as classes, and say which kind it was."""
     files = find_images(folder)
     loose = [path for path in files if path.parent == folder]
     if not loose:
@@ -33,7 +34,7 @@ def read_folder(folder: Path) -> tuple[Photos, Kind]:
 
 
 def read_observation(path: Path) -> Photos:
-    """One image, or a folder of images of one thing. Where they were taken is not known."""
+    """Read one image, or a folder of images of one thing, as a query without a position."""
     files = find_images(path) if path.is_dir() else [path]
     count = len(files)
     return Photos.of(map(read_rgb, files), [""] * count, [str(path)] * count, np.empty((count, 0)))
@@ -44,12 +45,13 @@ def _read_classes(folder: Path, files: list[Path]) -> Photos:
     # macOS spells accented names in another form than Linux and Windows do.
     labels = [unicodedata.normalize("NFC", each[0]) for each in parts]
     # A position that follows from the name is the same in every folder that has the class.
-    positions = np.array([_scatter(label) for label in labels], float)
+    positions = np.array([_class_position(label) for label in labels], float)
     observations = ["/".join(each[:2]) for each in parts]
     return Photos.of(map(read_rgb, files), labels, observations, positions)
 
 
-def _scatter(label: str) -> tuple[int, int]:
+def _class_position(label: str) -> tuple[int, int]:
+    """Hash a class's name to a position, so that only images of that class are at distance 0."""
     name = label.encode(errors="surrogateescape")
     return zlib.crc32(name), zlib.adler32(name)
 

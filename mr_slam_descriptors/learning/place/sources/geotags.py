@@ -1,4 +1,4 @@
-"""A CSV file that lists images with their latitude and longitude."""
+"""Reads a CSV file that lists images with their latitude and longitude."""
 
 import csv
 from collections.abc import Iterator
@@ -17,7 +17,10 @@ _EARTH_RADIUS_M = 6_371_000.0
 
 
 def read_geotags(path: Path) -> Photos:
-    """Positions are in metres from the Earth's centre, so that all files share one frame."""
+    """Read the listed images, with positions in metres from the Earth's centre.
+
+    So the positions of all files are in one frame.
+    """
     tags: dict[str, tuple[float, float]] = {}
     for line, (image, *angles) in _rows(path):
         where = f"{path}, line {line}"
@@ -29,18 +32,23 @@ def read_geotags(path: Path) -> Photos:
     if not tags:
         raise InputError(f"{path}: lists no images")
     check_count(len(tags), path)
-    north, east = np.radians(list(tags.values())).T
-    up = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+    latitude, longitude = np.radians(list(tags.values())).T
+    up = [
+        np.cos(latitude) * np.cos(longitude),
+        np.cos(latitude) * np.sin(longitude),
+        np.sin(latitude),
+    ]
     images = (read_rgb(path.parent / name) for name in tags)
     return Photos.of(images, list(tags), list(tags), _EARTH_RADIUS_M * np.column_stack(up))
 
 
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number, and its cells in the order of `_COLUMNS`."""
+    """Yield each row's line number, and its cells in the order of `_COLUMNS`."""
     with as_input_error(f"{path}: unreadable as CSV in UTF-8", csv.Error):
         lines = path.read_text("utf-8-sig").splitlines()
         # Spreadsheets in many countries save with semicolons, and then with decimal commas.
-        delimiter = max(",;\t", key=next(filter(str.strip, lines), "").count)
+        first_line = next((line for line in lines if line.strip()), "")
+        delimiter = max(",;\t", key=first_line.count)
         table = enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), start=1)
         rows = [(line, [cell.strip() for cell in row]) for line, row in table]
     rows = [(line, row) for line, row in rows if any(row)]

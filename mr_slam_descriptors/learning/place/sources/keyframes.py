@@ -1,4 +1,4 @@
-"""A robot's keyframes, placed by its own trajectory in the merged map."""
+"""Reads a robot's keyframe images, with positions from its trajectory in the merged map."""
 
 from pathlib import Path
 
@@ -15,12 +15,15 @@ KEYFRAMES = Kind("a trajectory with its recording", radius=1.5)
 
 # A camera that turns on the spot sees another place: a turn of 30 degrees counts as a metre.
 _METRES_PER_TURN_RAD = 2.0
-# Less than the time between frames, and more than a float's rounding or a calibration's shift.
+# This is less than the time between frames, and more than rounding or a calibration's offset.
 _STAMP_TOLERANCE_S = 0.005
 
 
 def read_keyframes(trajectory: Path, recording_path: Path, calibration: str) -> Photos:
-    """A position is where the camera was, and then the way that it looked."""
+    """Read the images of a recording that have a pose in the trajectory.
+
+    An image's position has six coordinates: where the camera was, and its scaled optical axis.
+    """
     path = read_trajectory(trajectory)
     check_count(len(path.poses), trajectory)
     stamps_s, T_map_imu = path.stamps_ns / 1e9, path.poses

@@ -1,4 +1,4 @@
-"""What a REFERENCE or QUERIES argument names."""
+"""Reads the data set that a REFERENCE or QUERIES argument names."""
 
 from pathlib import Path
 
@@ -9,11 +9,17 @@ from mr_slam_descriptors.learning.place.sources.geotags import GEOTAGS, read_geo
 from mr_slam_descriptors.learning.place.sources.keyframes import KEYFRAMES, read_keyframes
 
 
+def trajectory_and_recording(argument: str) -> tuple[Path, Path] | None:
+    """Split `ROBOT.tum=RECORDING` into its two paths. Return None for any other argument."""
+    stem, separator, recording = argument.partition(".tum=")
+    if not separator:
+        return None
+    return Path(f"{stem}.tum").expanduser(), Path(recording).expanduser()
+
+
 def read_source(argument: str, calibration: str = "") -> tuple[Photos, Kind]:
-    """`calibration` serves a recording that holds none."""
-    trajectory, joined, recording = argument.partition(".tum=")
-    if joined:
-        paths = Path(f"{trajectory}.tum").expanduser(), Path(recording).expanduser()
+    """Read one data set, and say its kind. `calibration` is for a recording that holds none."""
+    if paths := trajectory_and_recording(argument):
         return read_keyframes(*paths, calibration), KEYFRAMES
     path = Path(argument).expanduser()
     if not path.exists():
@@ -26,6 +32,7 @@ def read_source(argument: str, calibration: str = "") -> tuple[Photos, Kind]:
 
 
 def read_domains(reference: str, queries: str, calibration: str = "") -> Domains:
+    """Read the reference and the queries, which must be of the same kind."""
     reference_photos, kind = read_source(reference, calibration)
     query_photos, query_kind = read_source(queries, calibration)
     if kind != query_kind:
