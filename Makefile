@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# Debian's python3-cv-bridge. Without it, the tests that compare with it skip.
+# The nodes need cv_bridge, and PyPI has no build of it for ROS 2. This is Debian's.
 CV_BRIDGE ?= /usr/lib/python3/dist-packages/cv_bridge
 MANIFESTS = setup.py package.xml requirements-robot.txt requirements-server.txt
 QUICK = -m "not acceptance"
@@ -46,11 +46,15 @@ lint: .venv/tools
 	.venv/bin/pip install --quiet -r test/requirements.txt -e ".[train,place]"
 	touch $@
 
+$(CV_BRIDGE):
+	$(error The nodes need cv_bridge, which is not in $@. Run `apt install python3-cv-bridge`, \
+	  or set CV_BRIDGE to its folder. `make test-core` runs without it)
+
 # PyPI's rclpy restarts the interpreter to set its library path, so it is kept apart.
-.venv-ros/tools: $(MANIFESTS) test/ros/requirements.txt $(wildcard $(CV_BRIDGE))
+.venv-ros/tools: $(MANIFESTS) test/ros/requirements.txt $(CV_BRIDGE)
 	$(PYTHON) -m venv .venv-ros
 	.venv-ros/bin/pip install --quiet -r test/ros/requirements.txt -e .
-	if [ -d $(CV_BRIDGE) ]; then ln -sfn $(CV_BRIDGE) .venv-ros/lib/python3*/site-packages/; fi
+	ln -sfn $(CV_BRIDGE) .venv-ros/lib/python3*/site-packages/
 	. .venv-ros/bin/activate && cmake -S test/ros/tf2_msgs -B .venv-ros/tf2_msgs --log-level ERROR \
 	  -DCMAKE_PREFIX_PATH="$$VIRTUAL_ENV" -DCMAKE_INSTALL_PREFIX="$$VIRTUAL_ENV" \
 	  && cmake --build .venv-ros/tf2_msgs --target install > /dev/null

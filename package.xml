@@ -7,6 +7,7 @@
   <maintainer email="maintainers@example.org">The mr_slam_descriptors maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

@@ -1,10 +1,10 @@
-"""The server node, for a machine of its own."""
+"""Starts the server node, on a machine of its own."""
 
 from launch.launch_description import LaunchDescription
 
 from mr_slam_descriptors.ros.launch.description import describe
-from mr_slam_descriptors.ros.launch.machines import SERVER_ARGUMENTS, server_plan
+from mr_slam_descriptors.ros.launch.machines import SERVER_ARGUMENTS, server_processes
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe(SERVER_ARGUMENTS, server_plan)
+    return describe(SERVER_ARGUMENTS, server_processes)

@@ -1,4 +1,4 @@
-"""The error that users can fix themselves."""
+"""Defines the error for bad input, which users can fix themselves."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class InputError(Exception):
-    """Bad input. The message is one line that names the file or topic, and what to do about it."""
+    """The input is bad. The message is one line that names the file or topic, and the remedy."""
 
 
 @contextmanager

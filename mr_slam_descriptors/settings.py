@@ -1,8 +1,8 @@
-"""Every setting, declared once. Options, YAML keys and ROS parameters all come from here."""
+"""Declares every setting once. Options, YAML keys and ROS parameters all come from here."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,16 +13,23 @@ Value = TypeVar("Value")
 # These may differ between robots, as NAME=VALUE,NAME=VALUE. A value with no name serves the rest.
 PER_ROBOT = ("calibration", "odometry", "place_model")
 
-_NAMED = re.compile(r"(?:^|,)\s*\w+=")
-_SPELLINGS: dict[Any, str] = {bool: "true or false", int: "a whole number", float: "a number"}
+_ROBOT_PREFIX = re.compile(r"(?:^|,)\s*\w+=")
+_TYPE_DESCRIPTIONS: dict[Any, str] = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+}
 
 
 def _setting(default: Any, meaning: str, within: tuple[float, float] | None = None) -> Any:
+    """Declare a setting with its default, its help text and its allowed range."""
     return field(default=default, metadata={"meaning": meaning, "within": within})
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings as a user gives them, for one robot or for a whole fleet."""
+
     mono: bool = _setting(False, "use only the first camera of a stereo rig")
     calibration: str = _setting("", "a file or folder, for recordings that hold no calibration")
     odometry: str = _setting("", "the robot's own, in place of ours: a topic, or a TUM file")
@@ -48,33 +55,40 @@ class Settings:
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Settings":
-        """From the settings among `values`, given as text or already typed."""
-        kinds = {name: type(value) for name, value in vars(cls()).items() if name in values}
-        return cls(**{name: parse_value(name, values[name], kind) for name, kind in kinds.items()})
+        """Read the settings among `values`, which may be text or typed. Other keys are ignored."""
+        types = {name: type(default) for name, default in asdict(cls()).items() if name in values}
+        return cls(**{name: parse_value(name, values[name], kind) for name, kind in types.items()})
 
-    @property
-    def calibration_choice(self) -> tuple[Path, bool]:
-        """One robot's path, and whether it was given by name, which beats a recording's own."""
-        named = bool(_NAMED.match(self.calibration))
-        return Path(self.calibration.split("=", int(named))[-1]).expanduser(), named
+    def by_robot(self, robots: Collection[str]) -> dict[str, "RobotSettings"]:
+        """Return each robot's own settings, with every NAME=VALUE list resolved."""
+        given = {name: _values_by_robot(name, getattr(self, name), robots) for name in PER_ROBOT}
+        resolved = {}
+        for robot in robots:
+            own = {name: values.get(robot, values.get("", "")) for name, values in given.items()}
+            resolved[robot] = self._resolved(
+                **own, override_calibration=robot in given["calibration"]
+            )
+        return resolved
 
-    def by_robot(self, robots: Collection[str]) -> dict[str, "Settings"]:
-        shares = {name: _share_out(name, getattr(self, name), robots) for name in PER_ROBOT}
-        return {
-            robot: replace(self, **{name: shares[name][robot] for name in PER_ROBOT})
-            for robot in robots
-        }
+    def for_one_robot(self) -> "RobotSettings":
+        """Return the settings of a lone robot, to which a calibration of any NAME= applies."""
+        robot, path = _split_robot_name(self.calibration)
+        return self._resolved(calibration=path, override_calibration=bool(robot))
 
     def check_used(self, chosen: Collection[str], calibrated: Mapping[str, bool]) -> None:
-        """Refuse a value with no name that serves no robot, among the `chosen` settings.
+        """Refuse a value that is given for all robots, but that none of them would use.
 
-        `calibrated` says for each robot whether its recording uses the calibration it was given.
+        Only the settings named in `chosen` are checked. `calibrated` says for each robot whether
+        its recording uses the calibration that it was given.
         """
-        for name in (name for name in PER_ROBOT if name in chosen):
-            values = _by_name(name, getattr(self, name), calibrated)
+        for name in PER_ROBOT:
+            if name not in chosen:
+                continue
+            values = _values_by_robot(name, getattr(self, name), calibrated)
             if not (unnamed := values.get("")):
                 continue
-            if not (served := [robot for robot in calibrated if robot not in values]):
+            served = [robot for robot in calibrated if robot not in values]
+            if not served:
                 raise InputError(
                     f"{name} {unnamed} would have no effect, as every robot is given one by name"
                 )
@@ -84,11 +98,29 @@ class Settings:
                     f"own; to replace one, name its robot: {served[0]}={unnamed}"
                 )
 
+    def _resolved(self, **own_values: Any) -> "RobotSettings":
+        return RobotSettings(**(asdict(self) | own_values))
+
+
+@dataclass(frozen=True)
+class RobotSettings(Settings):
+    """The settings of one robot. Its `calibration` is a plain path, with no robot's name."""
+
+    override_calibration: bool = _setting(False, "use `calibration` even if the recording has one")
+
+    @property
+    def calibration_path(self) -> Path:
+        return Path(self.calibration).expanduser()
+
+    def for_one_robot(self) -> "RobotSettings":
+        return self
+
 
 def joined_values(setting: str, values: Sequence[str]) -> str:
     """Join the values of a repeated option. Only one of them may lack a robot's name."""
     distinct = list(dict.fromkeys(values))
-    if len(unnamed := [value for value in distinct if not _NAMED.match(value)]) > 1:
+    unnamed = [value for value in distinct if not _ROBOT_PREFIX.match(value)]
+    if len(unnamed) > 1:
         raise InputError(
             f"{setting} is given twice for all robots, as {unnamed[0]} and {unnamed[1]}; "
             "name each one's robot: NAME=PATH"
@@ -96,27 +128,35 @@ def joined_values(setting: str, values: Sequence[str]) -> str:
     return ",".join(distinct)
 
 
-def _share_out(setting: str, text: str, robots: Collection[str]) -> dict[str, Any]:
-    given = _by_name(setting, text, robots)
-    return {robot: given.get(robot, given.get("", "")) for robot in robots}
+def parse_value(name: str, value: Any, kind: Callable[[Any], Value]) -> Value:
+    """Convert the value of the setting or argument `name` to bool, int, float or str."""
+    text = str(value)
+    try:
+        if kind is bool:
+            return kind({"true": True, "false": False}[text.lower()])
+        return kind(text)
+    except (KeyError, ValueError):
+        raise InputError(f"{name} is {text!r}, but must be {_TYPE_DESCRIPTIONS[kind]}") from None
 
 
-def _by_name(setting: str, text: str, robots: Collection[str]) -> dict[str, str]:
+def _values_by_robot(setting: str, text: str, robots: Collection[str]) -> dict[str, str]:
     """Split a setting by the robots that it names. The value with no name has an empty key."""
-    given: dict[str, str] = {}
-    for entry in text.split(",") if _NAMED.search(text) else [text]:
-        robot, value = entry.strip().split("=", 1) if _NAMED.match(entry) else ("", entry.strip())
-        if robot in given:
+    # Without any robot's name, a comma is a part of the value.
+    entries = text.split(",") if _ROBOT_PREFIX.search(text) else [text]
+    values: dict[str, str] = {}
+    for entry in entries:
+        robot, value = _split_robot_name(entry.strip())
+        if robot in values:
             raise InputError(f"{setting} is given twice for {robot or 'all robots'}")
         if robot and robot not in robots:
             raise InputError(f"{setting} names {robot}, but the robots are {', '.join(robots)}")
-        given[robot] = entry.strip() if robot and setting == "calibration" else value
-    return given
+        values[robot] = value
+    return values
 
 
-def parse_value(name: str, value: Any, kind: Callable[[Any], Value]) -> Value:
-    text = str(value)
-    try:
-        return kind({"true": True, "false": False}[text.lower()] if kind is bool else text)
-    except (KeyError, ValueError):
-        raise InputError(f"{name} is {text!r}, but must be {_SPELLINGS[kind]}") from None
+def _split_robot_name(entry: str) -> tuple[str, str]:
+    """Split NAME=VALUE into its two parts. A plain VALUE has an empty name."""
+    if not _ROBOT_PREFIX.match(entry):
+        return "", entry
+    robot, _, value = entry.partition("=")
+    return robot, value

@@ -11,7 +11,7 @@ import numpy as np
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.recordings.bit_depth import sample_bits
-from mr_slam_descriptors.recordings.calibration import calibrate
+from mr_slam_descriptors.recordings.calibration import build_calibration
 from mr_slam_descriptors.recordings.clock import interleave, stretches
 from mr_slam_descriptors.recordings.frames import PAIRING_NS, FrameAssembler
 from mr_slam_descriptors.recordings.images import decode_grey
@@ -24,7 +24,9 @@ class AslFolder:
     def __init__(self, folder: Path, files: RigFiles, with_imu: bool) -> None:
         self._root = root = asl_root(folder)
         count = len(files.views) if (root / "cam1").is_dir() else 1
-        self.calibration = calibrate(files.on_topics([*files.image_topics[:count]]), with_imu)
+        self.calibration = build_calibration(
+            files.on_topics([*files.image_topics[:count]]), with_imu
+        )
         self._tables = [root / name / "data.csv" for name in CAMERAS[:count]]
         self._files = [read_image_table(table) for table in self._tables]
         self._imu_table = root / "imu0" / "data.csv"

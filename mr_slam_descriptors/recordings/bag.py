@@ -10,18 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import apsw
+import numpy as np
 from rosbags import rosbag1, rosbag2
+from rosbags.image import image_to_cvimage
 from rosbags.rosbag2.reader import zstd  # type: ignore[attr-defined]
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 
 from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.protocol.faults import Fault, Faults
-from mr_slam_descriptors.recordings import clock, messages
+from mr_slam_descriptors.recordings import clock, image_messages, messages
 from mr_slam_descriptors.recordings.bag_storage import BagStorage, open_storage
 from mr_slam_descriptors.recordings.bag_topics import BagTopics
 from mr_slam_descriptors.recordings.bit_depth import sample_bits
-from mr_slam_descriptors.recordings.calibration import calibrate
+from mr_slam_descriptors.recordings.calibration import build_calibration
 from mr_slam_descriptors.recordings.frames import FrameAssembler
 from mr_slam_descriptors.recordings.rig_files import RigFiles
 from mr_slam_descriptors.sensors.measurements import Measurement
@@ -31,6 +33,11 @@ _DAMAGE_TO_COMPRESSION = (RuntimeError, EOFError, ValueError, zstd.ZstdError)
 _OPENING_MESSAGES = 500  # enough to outlast the burst with which a driver may start
 
 _REPAIR = "if its recorder was killed, try `rosbag reindex` or `mcap recover`"
+
+
+def grey_image(message: Any, source: str) -> np.ndarray:
+    """Convert a bag's Image or CompressedImage to a grey (H, W) array of 8 or 16 bits."""
+    return image_messages.to_grey(message, source, image_to_cvimage)
 
 
 class Bag:
@@ -61,7 +68,7 @@ class Bag:
             if not (first := next(self._messages([topic], Faults()), None)):
                 raise InputError(f"{path}: every message on {topic} is damaged. {advice}")
             files = files.with_camera_info(camera, first[1], f"{path}, {topic}")
-        self.calibration = calibrate(files, with_imu)
+        self.calibration = build_calibration(files, with_imu)
         self.frame_count = counts[self._cameras[0]]
         deep = self._check_opening()
         self._sampled_bits = [
@@ -76,7 +83,7 @@ class Bag:
                 yield self._samples[topic](message)
                 continue
             source, stamp_ns = f"{self._path}, {topic}", messages.stamp_ns(message)
-            decode = partial(messages.grey_image, message, source)
+            decode = partial(grey_image, message, source)
             yield from assembler.add(self._cameras.index(topic), stamp_ns, source, decode)
         yield from assembler.flush()
 
@@ -88,9 +95,7 @@ class Bag:
         with suppress(InputError):
             for topic, message in islice(self._messages(stamps_ns, Faults()), _OPENING_MESSAGES):
                 is_first_image = topic in self._cameras and not stamps_ns[topic]
-                if is_first_image and sample_bits(
-                    [partial(messages.grey_image, message, topic)], 1
-                ):
+                if is_first_image and sample_bits([partial(grey_image, message, topic)], 1):
                     deep.add(topic)
                 stamps_ns[topic].append(messages.stamp_ns(message))
         max_hz = {messages.IMU: clock.MAX_IMU_HZ, messages.ODOMETRY: clock.MAX_POSE_HZ}
@@ -103,7 +108,7 @@ class Bag:
         def decoders() -> Iterator[Any]:
             with suppress(InputError):  # damage is reported when it is played
                 for _, message in self._messages([topic], Faults()):
-                    yield partial(messages.grey_image, message, topic)
+                    yield partial(grey_image, message, topic)
 
         return sample_bits(decoders(), count)
 

@@ -37,10 +37,10 @@ class Calibration:
 
 
 def read_calibration(path: Path | str, mono: bool = False, with_imu: bool = True) -> Calibration:
-    return calibrate(RigFiles.read(Path(path), mono), with_imu)
+    return build_calibration(RigFiles.read(Path(path), mono), with_imu)
 
 
-def calibrate(files: RigFiles, with_imu: bool) -> Calibration:
+def build_calibration(files: RigFiles, with_imu: bool) -> Calibration:
     """Without an IMU, the rig's frame is the base whose poses the robot's own odometry gives."""
     if with_imu and not files.imu:
         raise InputError(

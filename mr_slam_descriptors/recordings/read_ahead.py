@@ -36,7 +36,7 @@ def read_ahead(recording: Recording, faults: Faults, stages: StageTimer) -> Iter
         while True:
             stretch, failure = coming.result()
             for fault, count in found.counts.items():
-                faults.add(fault, found.complaints[fault], count)
+                faults.add(fault, found.warnings[fault], count)
             found.counts, stages.cpu_s["images"] = Counter(), own_stages.cpu_s["images"]
             coming = reader.submit(read_stretch)
             yield from stretch

@@ -19,7 +19,7 @@ from mr_slam_descriptors.recordings.rig_files import (
 )
 from mr_slam_descriptors.recordings.stamped import MAX_POSE_PERIOD_S, read_tum
 from mr_slam_descriptors.sensors.measurements import Frame, Measurement, PoseSample
-from mr_slam_descriptors.settings import Settings
+from mr_slam_descriptors.settings import RobotSettings, Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
 
@@ -57,7 +57,7 @@ def is_recording(path: Path) -> bool:
 
 
 def open_recording(path: Path | str, settings: Settings | None = None) -> Recording:
-    path, settings = Path(path), settings or Settings()
+    path, settings = Path(path), (settings or Settings()).for_one_robot()
     if not path.exists():
         raise InputError(f"{path}: no such folder or file")
     if not is_recording(path):
@@ -80,7 +80,7 @@ def open_recording(path: Path | str, settings: Settings | None = None) -> Record
     # Reading one frame shows up images that contradict the calibration, before any work starts.
     faults = Faults()
     if not (first := next((each for each in source.read(faults) if isinstance(each, Frame)), None)):
-        reason = faults.complaints.get(Fault.DAMAGED_MESSAGES, "there is none")
+        reason = faults.warnings.get(Fault.DAMAGED_MESSAGES, "there is none")
         raise InputError(f"{path}: no image of the first camera can be read; {reason}")
     latest_ns = first.stamp_ns + source.frame_count * 10**9  # at a frame a second
     if poses and all(
@@ -120,18 +120,17 @@ def _is_packed(path: Path) -> bool:
     return is_sequence and not is_recording(path.parent)
 
 
-def _uses_given_calibration(path: Path, settings: Settings) -> bool:
+def _uses_given_calibration(path: Path, settings: RobotSettings) -> bool:
     """A folder's own calibration gives way only to one that is given by the robot's name."""
     if not settings.calibration:
         return False
-    given, named = settings.calibration_choice
-    is_its_own = asl_root(given).resolve() == asl_root(path).resolve()
-    return bool(named) or is_its_own or not holds_sensor_files(path)
+    is_its_own = asl_root(settings.calibration_path).resolve() == asl_root(path).resolve()
+    return settings.override_calibration or is_its_own or not holds_sensor_files(path)
 
 
-def _rig_files(path: Path, settings: Settings) -> RigFiles:
+def _rig_files(path: Path, settings: RobotSettings) -> RigFiles:
     if _uses_given_calibration(path, settings):
-        return RigFiles.read(settings.calibration_choice[0], settings.mono)
+        return RigFiles.read(settings.calibration_path, settings.mono)
     if not holds_sensor_files(path) and not tum_vi_calibration(path):
         raise InputError(
             f"{path}: holds no calibration{'' if is_bag(path) else ' (cam0/sensor.yaml)'}; give "

@@ -14,6 +14,7 @@ from mr_slam_descriptors.recordings.keys import (
     check_sensor,
     check_top_level,
 )
+from mr_slam_descriptors.recordings.messages import is_rectified
 from mr_slam_descriptors.recordings.ros_camera import camera_info_section, in_kalibr_keys
 
 CAMERAS = ("cam0", "cam1")
@@ -30,6 +31,7 @@ class RigFiles:
     views: tuple[Section, ...]  # per camera
     imu: Section | None
     image_topics: tuple[str, ...]  # empty text where none is stated
+    rectified: tuple[bool, ...]  # per camera: whether its images are rectified already
     ros_cameras: dict[int, Section] = field(default_factory=dict)
 
     @classmethod
@@ -51,7 +53,9 @@ class RigFiles:
         views = tuple(sensors[name] for name in names if name in sensors)
         if "cam1" not in sensors and len(ros_cameras) == 1:  # whatever its file is called
             ros_cameras = dict(enumerate(ros_cameras.values()))
-        return cls(path, views, sensors.get("imu0"), tuple(map(_topic, views)), ros_cameras)
+        topics = tuple(map(_topic, views))
+        rectified = tuple(map(is_rectified, topics))
+        return cls(path, views, sensors.get("imu0"), topics, rectified, ros_cameras)
 
     @property
     def imu_topic(self) -> str:
@@ -65,7 +69,12 @@ class RigFiles:
 
     def on_topics(self, image_topics: list[str]) -> "RigFiles":
         """Only as many cameras as there are topics."""
-        return replace(self, views=self.views[: len(image_topics)], image_topics=(*image_topics,))
+        return replace(
+            self,
+            views=self.views[: len(image_topics)],
+            image_topics=tuple(image_topics),
+            rectified=tuple(map(is_rectified, image_topics)),
+        )
 
     def with_camera_info(self, camera: int, message: Any, source: str) -> "RigFiles":
         told = {camera: camera_info_section(message, source)}
@@ -76,7 +85,7 @@ class RigFiles:
         view, ros_camera = self.views[camera], self.ros_cameras.get(camera)
         if ros_camera is None:
             return view
-        lens = in_kalibr_keys(ros_camera, self.image_topics[camera])
+        lens = in_kalibr_keys(ros_camera, self.rectified[camera])
         return replace(view.merged(lens, CAMERA_KEYS), source=f"{view.source} and {lens.source}")
 
 

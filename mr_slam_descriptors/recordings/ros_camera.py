@@ -29,9 +29,9 @@ def camera_info_section(message: Any, source: str) -> Section:
     )
 
 
-def in_kalibr_keys(camera: Section, image_topic: str) -> Section:
+def in_kalibr_keys(camera: Section, rectified: bool) -> Section:
     """A rectified topic has the intrinsics of the projection matrix, and no distortion."""
-    if "image_rect" in image_topic:
+    if rectified:
         K = camera.section("projection_matrix").numbers("data", 12).reshape(3, 4)
         model, coefficients = "radtan", np.zeros(4)
     else:

@@ -1,7 +1,6 @@
-"""The nodes' executables."""
+"""The entry points of the nodes' executables."""
 
 import argparse
-import json
 import sys
 from functools import partial
 from importlib.util import find_spec
@@ -16,25 +15,27 @@ def require_ros() -> None:
         raise InputError("this needs ROS 2 Jazzy or later; source its setup.bash first")
 
 
-def _main(kind: str) -> NoReturn:
-    parser = argparse.ArgumentParser(f"mr-slam-{kind}", description=f"The {kind} node.")
+def _main(node_name: str) -> NoReturn:
+    parser = argparse.ArgumentParser(f"mr-slam-{node_name}", description=f"The {node_name} node.")
     parser.add_argument(
         "--ros-args",
         nargs=argparse.REMAINDER,
         help="remappings and parameters: see docs/reference.md",
     )
-    # A launch's arguments must beat its parameter file, which ROS's own -p does not always do.
-    parser.add_argument("--parameters", type=json.loads, default={}, help=argparse.SUPPRESS)
-    overrides = parser.parse_args().parameters
+    parser.parse_args()
 
     def run() -> None:
         require_ros()
-        load("ros.nodes.host").run_hosted(kind, load(f"ros.nodes.{kind}_node").run, overrides)
+        if node_name != "server" and not find_spec("cv_bridge"):
+            raise InputError("this node needs cv_bridge; install ros-$ROS_DISTRO-cv-bridge")
+        load("ros.nodes.runner").run_node(node_name, load(f"ros.nodes.{node_name}_node").run)
 
     exit_with(run)
 
 
-robot, server, player = (partial(_main, kind) for kind in ("robot", "server", "player"))
+robot = partial(_main, "robot")
+server = partial(_main, "server")
+player = partial(_main, "player")
 
 if __name__ == "__main__":
     _main(sys.argv.pop(1))

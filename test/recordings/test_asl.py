@@ -127,7 +127,7 @@ def test_damaged_and_missing_images_are_counted_and_the_rest_is_read(brief):
     read = open_recording(brief, Settings()).read(faults := Faults())
     assert [len(each.images) for each in read if isinstance(each, Frame)] == [2, 2, 1, *[2] * 6]
     assert faults.counts == {Fault.DAMAGED_MESSAGES: 2}
-    assert str(firsts[0]) in faults.complaints[Fault.DAMAGED_MESSAGES]
+    assert str(firsts[0]) in faults.warnings[Fault.DAMAGED_MESSAGES]
     for path in firsts:
         path.write_text("")
     with pytest.raises(InputError, match=r"no image of the first camera .* unreadable image"):

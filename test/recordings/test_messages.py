@@ -1,6 +1,3 @@
-from types import SimpleNamespace
-
-import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -8,46 +5,15 @@ from rosbags.highlevel import AnyReader
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.protocol.faults import Fault, Faults
+from mr_slam_descriptors.recordings.bag import grey_image
 from mr_slam_descriptors.recordings.bit_depth import BitDepth
 from mr_slam_descriptors.recordings.calibration import Calibration
 from mr_slam_descriptors.recordings.frames import FrameAssembler
 from mr_slam_descriptors.recordings.images import read_grey
-from mr_slam_descriptors.recordings.messages import grey_image
 from mr_slam_descriptors.simulation.sensing import simulated_rig
 
+from image_cases import DAMAGED, LUMA, MESSAGES
 from programs import shared
-
-RGB = np.full((6, 8, 3), (200, 100, 20), np.uint8)
-LUMA = round(0.299 * 200 + 0.587 * 100 + 0.114 * 20)
-
-
-def raw(pixels, encoding):
-    rows = np.pad(np.ascontiguousarray(pixels).view(np.uint8).reshape(6, -1), ((0, 0), (0, 4)))
-    layout = {"height": 6, "width": 8, "step": rows.shape[1], "data": rows.tobytes()}
-    return SimpleNamespace(encoding=encoding, is_bigendian=pixels.dtype.byteorder == ">", **layout)
-
-
-def mosaic(pattern):
-    return np.tile(RGB[0, 0, ["rgb".index(letter) for letter in pattern]].reshape(2, 2), (3, 4))
-
-
-def compressed(pixels, form):
-    return SimpleNamespace(format=form, data=cv2.imencode(".png", pixels)[1].tobytes())
-
-
-MESSAGES = {
-    "mono8": raw(np.full((6, 8), LUMA, np.uint8), "mono8"),
-    "rgb8": raw(RGB, "rgb8"),
-    "bgra8": raw(RGB[..., [2, 1, 0, 0]], "bgra8"),
-    "bgr16": raw(RGB[..., ::-1].astype("<u2") * 257, "bgr16"),
-    "big-endian": raw(np.full((6, 8), LUMA << 8, ">u2"), "mono16"),
-    "12 bits of 16": raw(np.full((6, 8), LUMA << 4, "<u2"), "16UC1"),
-    "uyvy": raw(np.full((6, 8, 2), (7, LUMA), np.uint8), "yuv422"),
-    **{p: raw(mosaic(p), f"bayer_{p}8") for p in ("rggb", "bggr", "gbrg", "grbg")},
-    "bayer16": raw(mosaic("grbg").astype("<u2") << 2, "bayer_grbg16"),
-    "png": compressed(RGB[..., ::-1], "bgr8; png compressed bgr8"),
-    "png of a mosaic": compressed(mosaic("gbrg"), "bayer_gbrg8; png compressed "),
-}
 
 
 @pytest.mark.parametrize("message", MESSAGES.values(), ids=MESSAGES)
@@ -57,10 +23,8 @@ def test_every_encoding_with_padded_rows_gives_the_same_grey(message):
     np.testing.assert_allclose(image, LUMA, atol=1)
 
 
-@pytest.mark.parametrize("encoding", ["mono8", "bgr8", "h264"])
-def test_an_unreadable_image_names_its_topic(encoding):
-    message = raw(RGB, encoding)
-    message.data = message.data[:-1]
+@pytest.mark.parametrize("message", DAMAGED.values(), ids=DAMAGED)
+def test_an_unreadable_image_names_its_topic(message):
     with pytest.raises(InputError, match=r"^/cam: "):
         grey_image(message, "/cam")
 

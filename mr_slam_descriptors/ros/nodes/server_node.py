@@ -15,8 +15,8 @@ from mr_slam_descriptors.recordings.truth import read_truths
 from mr_slam_descriptors.results.results import write_results
 from mr_slam_descriptors.results.saving import live_server
 from mr_slam_descriptors.results.table import print_summary, require_a_map
-from mr_slam_descriptors.ros.nodes.host import Host
-from mr_slam_descriptors.ros.nodes.status import Status
+from mr_slam_descriptors.ros.nodes.runner import NodeRunner
+from mr_slam_descriptors.ros.nodes.status import Status, StatusReporter
 from mr_slam_descriptors.ros.topics import names
 from mr_slam_descriptors.ros.topics.fleet_links import FleetLinks
 from mr_slam_descriptors.ros.topics.live_view import LiveView
@@ -24,49 +24,60 @@ from mr_slam_descriptors.runtime.background import Background
 from mr_slam_descriptors.server.ingest.store import Store
 from mr_slam_descriptors.server.server import Server
 
-_GRACE_S = 2.0  # after Ctrl-C, for the last keyframes of robots that it stopped too
+# After Ctrl-C the server waits this long for the last keyframes of robots that were stopped too.
+_GRACE_S = 2.0
+# A robot repeats its end-of-stream message if the reply is lost, so the server outwaits that.
 _LINGER_S = 2.5
+# A shorter period links a new robot sooner, and reads the ROS graph more often.
+_DISCOVERY_PERIOD_S = 0.5
 
 _log = logging.getLogger("mr_slam.server")
 
 
-def run(host: Host) -> None:
-    listed = list(map(check_name, host.names("robots")))
-    truths = read_truths(name_recordings(host.names("score_against")))
-    folder = Path(host.parameter("output", "") or "results/fleet").expanduser()
-    given, overwrite = host.parameter("map", ""), host.parameter("overwrite", False)
-    saved_map = Path(given).expanduser() if given else None
+def run(runner: NodeRunner) -> None:
+    listed = list(map(check_name, runner.list_parameter("robots")))
+    truths = read_truths(name_recordings(runner.list_parameter("score_against")))
+    folder = Path(runner.parameter("output", "") or "results/fleet").expanduser()
+    map_file, overwrite = runner.parameter("map", ""), runner.parameter("overwrite", False)
+    saved_map = Path(map_file).expanduser() if map_file else None
     with live_server(folder, listed, overwrite, saved_map) as (server, store):
         robots = [*listed, *server.robots]
-        if listed and (strangers := [name for name in truths if name not in robots]):
+        unknown = [name for name in truths if name not in robots]
+        if listed and unknown:
             raise InputError(
-                f"score_against names {strangers[0]}, but the robots are {', '.join(robots)}"
+                f"score_against names {unknown[0]}, but the robots are {', '.join(robots)}"
             )
-        ServerNode(host, server, store, listed, folder, truths).run()
+        ServerNode(runner, server, store, listed, folder, truths).run()
 
 
 class ServerNode:
+    """Connects a `Server` to the robots' topics, to its services and to the live view."""
+
     def __init__(
         self,
-        host: Host,
+        runner: NodeRunner,
         server: Server,
         store: Store,
         listed: list[str],
         folder: Path,
         truths: Mapping[str, Trajectory],
     ) -> None:
-        self._host, self._server, self._store = host, server, store
+        self._runner, self._server, self._store = runner, server, store
         self._folder, self._truths = folder, truths
-        self._exit_when_done = host.parameter("exit_when_done", False)
-        self._links, self._status = FleetLinks(host, server, listed), Status(host)
-        self._view, self._background = LiveView(host.node, server), Background(server)
-        self._offer(names.SAVE, self._save)
-        self._offer(names.ADJUST, self._adjust)
+        self._exit_when_done = runner.parameter("exit_when_done", False)
+        self._links = FleetLinks(runner, server, listed)
+        self._reporter = StatusReporter(runner)
+        self._view = LiveView(runner, server)
+        self._background = Background(server)
+        self._create_service(names.SAVE, self._save)
+        self._create_service(names.ADJUST, self._adjust)
         self._serving = True
 
     def run(self) -> None:
+        """Serve until the fleet is done or the node is stopped, then write the results."""
         self._serve()
-        self._serving, deadline_s = False, time.monotonic() + _GRACE_S
+        self._serving = False
+        deadline_s = time.monotonic() + _GRACE_S
         while not self._all_finished() and time.monotonic() < deadline_s:
             self._links.exchange()
         self._server.optimise()
@@ -74,46 +85,48 @@ class ServerNode:
         self._view.publish()
         summary = write_results(self._folder, self._server, self._truths)
         print_summary(summary, self._folder)
-        if not self._host.stop.is_set():
+        if not self._runner.stop.is_set():
             require_a_map(summary)
 
     def _serve(self) -> None:
-        host = self._host
-        with self._background.running():
-            while not host.stop.is_set() and not (self._exit_when_done and self._is_done()):
+        with (
+            self._background.running(),
+            self._runner.timer(_DISCOVERY_PERIOD_S, self._links.discover),
+            self._runner.timer(_DISCOVERY_PERIOD_S, self._store.keep_on_disk),
+            self._view.publishing(),
+            self._reporter.reporting(self._status),
+        ):
+            while not self._runner.stop.is_set() and not self._should_exit():
                 self._links.exchange()
-                if host.every(0.5, "discover"):
-                    self._links.discover()
-                    self._store.keep_on_disk()
                 self._background.poll()
-                self._view.poll()
-                if self._status.due:
-                    self._report()
 
-    def _is_done(self) -> bool:
-        """It lingers, as a robot sends its farewell again if the answer was lost."""
-        return self._all_finished() and time.monotonic() > self._links.heard_s + _LINGER_S
+    def _should_exit(self) -> bool:
+        """Return whether `exit_when_done` is set, and all robots have finished and gone quiet."""
+        if not self._exit_when_done or not self._all_finished():
+            return False
+        return time.monotonic() > self._links.last_message_s + _LINGER_S
 
     def _all_finished(self) -> bool:
-        members, expected = self._server.robots, self._links.downlinks
-        return bool(expected) and all(
-            name in members and members[name].finished for name in expected
-        )
+        """Return whether there are robots, and each has sent its end-of-stream message."""
+        records, linked = self._server.robots, self._links.downlinks
+        return bool(linked) and all(name in records and records[name].finished for name in linked)
 
-    def _report(self) -> None:
+    def _status(self) -> Status:
         server, linked = self._server, self._links.downlinks
-        waiting_for = [f"robots, on {self._links.pattern}"] * (not linked)
-        if unheard := [name for name in linked if name not in server.robots]:
-            waiting_for.append(f"the first keyframe of {', '.join(unheard)}")
+        waiting_for = []
+        if not linked:
+            waiting_for.append(f"robots, on {self._links.topic_pattern}")
+        if silent := [name for name in linked if name not in server.robots]:
+            waiting_for.append(f"the first keyframe of {', '.join(silent)}")
         mapped = [session for session in server.sessions if session.keyframes]
-        figures = {
+        values = {
             "robots": len(server.robots),
             "maps": len({server.map_id(session) for session in mapped}),
             "keyframes": sum(len(session.keyframes) for session in mapped),
             "loops": len(server.atlas.accepted),
             "refused_messages": server.gate.refusals.total(),
         }
-        self._status.report(waiting_for, figures)
+        return Status(waiting_for, values)
 
     def _save(self) -> str:
         write_results(self._folder, self._server, self._truths)
@@ -121,16 +134,19 @@ class ServerNode:
 
     def _adjust(self) -> str:
         if not self._serving:
-            raise InputError("the server is ending, and adjusts as it does")
+            raise InputError("the server is shutting down, and runs bundle adjustment as it does")
         return self._background.request_adjustment()
 
-    def _offer(self, service: str, action: Callable[[], str]) -> None:
+    def _create_service(self, service: str, action: Callable[[], str]) -> None:
+        """Offer a Trigger service that runs `action`, and replies with the text it returns."""
+
         def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             try:
-                response.message, response.success = action(), True
+                response.message = action()
+                response.success = True
             except InputError as error:
                 response.message = str(error)
             _log.info(response.message)
             return response
 
-        self._host.node.create_service(Trigger, service, answer)
+        self._runner.node.create_service(Trigger, service, answer)

@@ -1,38 +1,65 @@
-"""What a node is waiting for and has done, in its log and on /diagnostics."""
+"""Reports what a node is waiting for and what it has done, on /diagnostics and in its log."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-from mr_slam_descriptors.ros.nodes.host import Host
+from mr_slam_descriptors.ros.nodes.runner import NodeRunner
 from mr_slam_descriptors.ros.topics import names
 
-_PERIOD_S, _LOG_PERIOD_S = 1.0, 4.0
+_PUBLISH_PERIOD_S = 1.0  # the usual rate of ROS diagnostics
+_LOG_PERIOD_S = 4.0  # longer than DDS discovery, so that a normal start logs no warning
 
 _log = logging.getLogger("mr_slam.status")
 
 
+@dataclass(frozen=True)
 class Status:
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._publisher = host.node.create_publisher(DiagnosticArray, names.DIAGNOSTICS, 10)
+    """The state of a node at one moment."""
+
+    waiting_for: Sequence[str]  # each completes the sentence "waiting for ..."
+    values: Mapping[str, object] = field(default_factory=dict)  # by diagnostics key
 
     @property
-    def due(self) -> bool:
-        return self._host.every(_PERIOD_S, "status")
+    def text(self) -> str:
+        if not self.waiting_for:
+            return "running"
+        return f"waiting for {'; and for '.join(self.waiting_for)}"
 
-    def report(self, waiting_for: Sequence[str], figures: Mapping[str, object]) -> None:
-        node, text = self._host.node, f"waiting for {'; and for '.join(waiting_for)}"
-        if self._host.every(_LOG_PERIOD_S, "status in the log") and waiting_for:
-            _log.warning(text)
-        status = DiagnosticStatus(
-            level=DiagnosticStatus.WARN if waiting_for else DiagnosticStatus.OK,
+
+class StatusReporter:
+    """Publishes a node's status periodically, and logs it while the node waits for something."""
+
+    def __init__(self, runner: NodeRunner) -> None:
+        self._runner = runner
+        self._publisher = runner.node.create_publisher(DiagnosticArray, names.DIAGNOSTICS, 10)
+
+    @contextmanager
+    def reporting(self, current_status: Callable[[], Status]) -> Iterator[None]:
+        """Report what `current_status` returns, for as long as the context lasts."""
+        with (
+            self._runner.timer(_PUBLISH_PERIOD_S, lambda: self._publish(current_status())),
+            self._runner.timer(_LOG_PERIOD_S, lambda: _warn_if_waiting(current_status())),
+        ):
+            yield
+
+    def _publish(self, status: Status) -> None:
+        node = self._runner.node
+        diagnostic = DiagnosticStatus(
+            level=DiagnosticStatus.WARN if status.waiting_for else DiagnosticStatus.OK,
             name=f"mr_slam: {node.get_fully_qualified_name()[1:].replace('/', ' ')}",
             hardware_id=node.get_namespace(),
-            message=text if waiting_for else "running",
-            values=[KeyValue(key=str(key), value=str(value)) for key, value in figures.items()],
+            message=status.text,
+            values=[KeyValue(key=str(key), value=str(n)) for key, n in status.values.items()],
         )
-        message = DiagnosticArray(status=[status])
+        message = DiagnosticArray(status=[diagnostic])
         message.header.stamp = node.get_clock().now().to_msg()
         self._publisher.publish(message)
+
+
+def _warn_if_waiting(status: Status) -> None:
+    if status.waiting_for:
+        _log.warning(status.text)

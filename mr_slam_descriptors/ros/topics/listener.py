@@ -7,21 +7,21 @@ from rclpy.exceptions import InvalidTopicNameException
 from std_msgs.msg import UInt8MultiArray
 
 from mr_slam_descriptors.errors import as_input_error
-from mr_slam_descriptors.ros.nodes.host import Host, run_hosted
+from mr_slam_descriptors.ros.nodes.runner import NodeRunner, run_node
 from mr_slam_descriptors.ros.topics.transport import LINK_QOS
 
 
 def listen(topic: str, count: int, on_bytes: Callable[[bytes], None]) -> None:
-    """Until `count` messages have come or, if that is zero, until Ctrl-C."""
+    """Pass on the bytes of `count` messages or, if that is zero, of all until Ctrl-C."""
 
-    def program(host: Host) -> None:
+    def program(runner: NodeRunner) -> None:
         with as_input_error(topic, InvalidTopicNameException):
-            inbox = host.inbox(UInt8MultiArray, topic, LINK_QOS)
-        heard = 0
-        while not host.stop.is_set() and not 0 < count <= heard:
-            host.spin()
-            if inbox:
-                on_bytes(inbox.popleft().data.tobytes())
-                heard += 1
+            queue = runner.subscribe(UInt8MultiArray, topic, LINK_QOS)
+        received = 0
+        while not runner.stop.is_set() and (count <= 0 or received < count):
+            runner.spin_once()
+            if queue:
+                on_bytes(queue.popleft().data.tobytes())
+                received += 1
 
-    run_hosted(f"echo_{os.getpid()}", program, {})
+    run_node(f"echo_{os.getpid()}", program)

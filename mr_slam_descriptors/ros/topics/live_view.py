@@ -1,12 +1,13 @@
-"""The maps on standard topics, for RViz. Nothing is computed for a topic without a subscriber."""
+"""Publishes the maps on standard topics, for RViz. A topic without a subscriber costs nothing."""
 
 import time
 from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from geometry_msgs.msg import Point
 from nav_msgs.msg import Path
-from rclpy.node import Node
 from rclpy.publisher import Publisher
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import ColorRGBA, Header
@@ -15,72 +16,103 @@ from visualization_msgs.msg import Marker, MarkerArray
 from mr_slam_descriptors.numerics.geometry import Trajectory, to_row
 from mr_slam_descriptors.numerics.tables import at_most
 from mr_slam_descriptors.results.maps import Map, read_maps
+from mr_slam_descriptors.results.naming import number_of, robot_of
 from mr_slam_descriptors.results.palette import robot_colours
+from mr_slam_descriptors.ros.nodes.runner import NodeRunner
 from mr_slam_descriptors.ros.topics import conversions, names
 from mr_slam_descriptors.server.server import Server
 
-_LEAST_PERIOD_S, _MAX_SHARE = 1.0, 0.1  # of the receiving thread's time
+# The view is drawn on the thread that receives keyframes. A large map is drawn less often, so
+# that drawing takes no more than this share of that thread's time.
+_MAX_TIME_SHARE = 0.1
+_MIN_PERIOD_S = 1.0
+# Larger maps are subsampled to these counts. Higher ones show more detail, and take longer to draw.
 _MAX_POSES, _MAX_LOOPS, _MAX_LANDMARKS = 2000, 2000, 100_000
+
+_PATH_WIDTH_M, _LOOP_WIDTH_M, _LABEL_HEIGHT_M = 0.04, 0.008, 0.4
+_LOOP_COLOUR = (0.9, 0.9, 0.9)
 
 
 class LiveView:
-    def __init__(self, node: Node, server: Server) -> None:
-        self._node, self._server, self._due_s = node, server, 0.0
+    """Publishes the server's trajectories, loops and landmarks."""
+
+    def __init__(self, runner: NodeRunner, server: Server) -> None:
+        self._runner, self._server = runner, server
+        self._node = node = runner.node
         self._paths = node.create_publisher(MarkerArray, names.PATHS, 1)
         self._loops = node.create_publisher(Marker, names.LOOPS, 1)
         self._landmarks = node.create_publisher(PointCloud2, names.LANDMARKS, 1)
-        self._own_paths: dict[str, Publisher] = {}
+        self._robot_paths: dict[str, Publisher] = {}
 
-    def poll(self) -> None:
-        if (start_s := time.monotonic()) >= self._due_s:
+    @contextmanager
+    def publishing(self) -> Iterator[None]:
+        """Publish the view periodically, for as long as the context lasts."""
+
+        def publish_and_set_period() -> None:
+            start_s = time.monotonic()
             self.publish()
-            self._due_s = start_s + max(_LEAST_PERIOD_S, (time.monotonic() - start_s) / _MAX_SHARE)
+            period_s = max(_MIN_PERIOD_S, (time.monotonic() - start_s) / _MAX_TIME_SHARE)
+            timer.timer_period_ns = round(period_s * 1e9)
+            timer.reset()
+
+        with self._runner.timer(_MIN_PERIOD_S, publish_and_set_period) as timer:
+            yield
 
     def publish(self) -> None:
-        for robot in self._server.robots.keys() - self._own_paths.keys():
-            self._own_paths[robot] = self._node.create_publisher(Path, f"{robot}/{names.PATH}", 1)
-        publishers = [self._paths, self._loops, self._landmarks, *self._own_paths.values()]
-        if not (heard := [each for each in publishers if each.get_subscription_count()]):
+        """Publish the current maps on each topic that has a subscriber."""
+        for robot in self._server.robots.keys() - self._robot_paths.keys():
+            self._robot_paths[robot] = self._node.create_publisher(Path, f"{robot}/{names.PATH}", 1)
+        publishers = [self._paths, self._loops, self._landmarks, *self._robot_paths.values()]
+        subscribed = [each for each in publishers if each.get_subscription_count()]
+        if not subscribed:
             return
         with self._server.stages("live_view"):
             if maps := read_maps(self._server):
-                self._publish(maps, heard)
+                self._publish(maps, subscribed)
 
-    def _publish(self, maps: list[Map], heard: list[Publisher]) -> None:
+    def _publish(self, maps: list[Map], subscribed: list[Publisher]) -> None:
         header = Header(frame_id=names.MAP_FRAME, stamp=self._node.get_clock().now().to_msg())
         paths = {name: path for each in maps for name, path in each.trajectories.items()}
-        if self._paths in heard:
+        if self._paths in subscribed:
             self._paths.publish(_path_markers(header, paths))
-        if self._loops in heard:
+        if self._loops in subscribed:
             ends = at_most(np.concatenate([each.loops for each in maps]), _MAX_LOOPS)
-            marker = _marker(header, "loops", Marker.LINE_LIST, (0.9, 0.9, 0.9), 0.008)
+            marker = _marker(header, "loops", Marker.LINE_LIST, _LOOP_COLOUR, _LOOP_WIDTH_M)
             marker.points = _points(ends.reshape(-1, 3))
             self._loops.publish(marker)
-        if self._landmarks in heard:
+        if self._landmarks in subscribed:
             points = np.concatenate([each.landmarks for each in maps])
             self._landmarks.publish(_cloud(header, at_most(points, _MAX_LANDMARKS)))
-        for name in sorted(paths, key=lambda name: int(name.partition(".")[2] or 1)):
-            paths[name.partition(".")[0]] = paths[name]  # a robot's newest map is where it is now
-        for robot, publisher in self._own_paths.items():
-            if publisher in heard and robot in paths:
-                publisher.publish(_path(header, paths[robot]))
+        # A robot that has been in several maps is now in the last of them.
+        newest = {robot_of(name): paths[name] for name in sorted(paths, key=number_of)}
+        for robot, publisher in self._robot_paths.items():
+            if publisher in subscribed and robot in newest:
+                publisher.publish(_path(header, newest[robot]))
 
 
 def _path(header: Header, path: Trajectory) -> Path:
-    stamps_ns, poses = (at_most(each, _MAX_POSES) for each in (path.stamps_ns, path.poses))
-    rows = zip(stamps_ns.tolist(), to_row(poses).tolist(), strict=True)
-    return Path(header=header, poses=[conversions.pose_message(*r, header.frame_id) for r in rows])
+    stamps_ns = at_most(path.stamps_ns, _MAX_POSES).tolist()
+    rows = to_row(at_most(path.poses, _MAX_POSES)).tolist()
+    poses = [
+        conversions.pose_message(stamp_ns, row, header.frame_id)
+        for stamp_ns, row in zip(stamps_ns, rows, strict=True)
+    ]
+    return Path(header=header, poses=poses)
 
 
 def _path_markers(header: Header, paths: dict[str, Trajectory]) -> MarkerArray:
-    colours = robot_colours({name.partition(".")[0] for name in paths})
+    """Draw each trajectory as a line in its robot's colour, with its name at its end."""
+    colours = robot_colours({robot_of(name) for name in paths})
     markers = [Marker(header=header, action=Marker.DELETEALL)]
     for name, path in paths.items():
-        colour = colours[name.partition(".")[0]]
-        line = _marker(header, name, Marker.LINE_STRIP, colour, 0.04)
+        colour = colours[robot_of(name)]
+        line = _marker(header, name, Marker.LINE_STRIP, colour, _PATH_WIDTH_M)
         line.points = _points(at_most(path.poses[:, :3, 3], _MAX_POSES))
         label = _marker(header, name, Marker.TEXT_VIEW_FACING, colour, 0.0)
-        label.id, label.text, label.scale.z, label.pose.position = 1, name, 0.4, line.points[-1]
+        label.id = 1  # the line has id 0 in the same namespace
+        label.text = name
+        label.scale.z = _LABEL_HEIGHT_M
+        label.pose.position = line.points[-1]
         markers += [line, label]
     return MarkerArray(markers=markers)
 
@@ -90,7 +122,8 @@ def _marker(
 ) -> Marker:
     red, green, blue = colour
     marker = Marker(header=header, ns=name, type=kind)
-    marker.color, marker.scale.x = ColorRGBA(r=red, g=green, b=blue, a=1.0), width_m
+    marker.color = ColorRGBA(r=red, g=green, b=blue, a=1.0)
+    marker.scale.x = width_m
     return marker
 
 
@@ -104,5 +137,6 @@ def _cloud(header: Header, points: np.ndarray) -> PointCloud2:
         PointField(name=axis, offset=4 * index, datatype=PointField.FLOAT32, count=1)
         for index, axis in enumerate("xyz")
     ]
-    cloud.row_step, cloud.data = 12 * len(points), array("B", points.astype("<f4").tobytes())
+    cloud.row_step = cloud.point_step * len(points)
+    cloud.data = array("B", points.astype("<f4").tobytes())
     return cloud

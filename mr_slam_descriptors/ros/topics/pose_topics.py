@@ -1,4 +1,4 @@
-"""A robot's poses on its topics and on /tf, as REP 105 has them."""
+"""Publishes a robot's poses on its topics and on /tf, in the frames of REP 105."""
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
@@ -14,7 +14,10 @@ from mr_slam_descriptors.sensors.rig import Rig
 
 
 class PoseTopics:
-    """A robot with its own odometry publishes that itself, and gets only its place in the map."""
+    """Publishes a robot's odometry, its pose in the map, and the transforms between the frames.
+
+    A robot with its own odometry publishes that itself, and gets only its pose in the map here.
+    """
 
     def __init__(self, node: Node, robot: str, rig: Rig) -> None:
         self.odom_frame, self._base_frame = names.frames(robot)
@@ -26,12 +29,15 @@ class PoseTopics:
             self._odometry = node.create_publisher(Odometry, names.ODOMETRY, transport.POSE_DEPTH)
 
     def publish(self, estimate: Estimate, T_map_odom: np.ndarray) -> None:
-        stamp_ns, T_odom_base = estimate.stamp_ns, estimate.T_odom_imu @ self._T_imu_base
+        """Publish an estimate on each topic that has a subscriber."""
+        stamp_ns = estimate.stamp_ns
+        T_odom_base = estimate.T_odom_imu @ self._T_imu_base
         poses = np.array([T_map_odom, T_odom_base, T_map_odom @ T_odom_base])
         map_odom, odom_base, map_base = to_row(poses).tolist()
         if self._tf.get_subscription_count():
             links = [(map_odom, names.MAP_FRAME, self.odom_frame)]
-            links += [(odom_base, self.odom_frame, self._base_frame)] * bool(self._odometry)
+            if self._odometry:
+                links.append((odom_base, self.odom_frame, self._base_frame))
             transforms = [conversions.transform_message(stamp_ns, *link) for link in links]
             self._tf.publish(TFMessage(transforms=transforms))
         if self._pose.get_subscription_count():
@@ -39,10 +45,14 @@ class PoseTopics:
         if self._odometry and self._odometry.get_subscription_count():
             sample = PoseSample(stamp_ns, odom_base[:3], odom_base[3:])
             message = conversions.odometry_message(sample, self.odom_frame, self._base_frame)
-            R_imu_base, lever_m = self._T_imu_base[:3, :3], self._T_imu_base[:3, 3]
-            v_imu = estimate.v_odom @ estimate.T_odom_imu[:3, :3]
-            v_imu += np.cross(estimate.w_imu, lever_m)
-            conversions.fill_vector(message.twist.twist.linear, *(v_imu @ R_imu_base).tolist())
-            w_base = estimate.w_imu @ R_imu_base
+            v_base, w_base = self._base_velocities(estimate)
+            conversions.fill_vector(message.twist.twist.linear, *v_base.tolist())
             conversions.fill_vector(message.twist.twist.angular, *w_base.tolist())
             self._odometry.publish(message)
+
+    def _base_velocities(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+        """Return the linear and the angular velocity of the base, both in the base's frame."""
+        R_imu_odom = estimate.T_odom_imu[:3, :3].T
+        R_base_imu, lever_arm_m = self._T_imu_base[:3, :3].T, self._T_imu_base[:3, 3]
+        v_imu = R_imu_odom @ estimate.v_odom + np.cross(estimate.w_imu, lever_arm_m)
+        return R_base_imu @ v_imu, R_base_imu @ estimate.w_imu

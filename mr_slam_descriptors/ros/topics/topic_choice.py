@@ -12,16 +12,20 @@ from std_msgs.msg import Empty
 
 from mr_slam_descriptors.ros.topics import names
 
-_DISCOVERY_S = 2.0  # for DDS to show a new node the drivers and claims that exist already
+# DDS needs time to show a new node the existing drivers and claims. A longer wait delays the start.
+_DISCOVERY_S = 2.0
 
 
 class TopicChoice:
+    """A sensor's preferred topic, and the fallback to use while that one has no publisher."""
+
     def __init__(
         self, node: Node, preferred: str, fallback: str | None = None, claimed: str | None = None
     ) -> None:
-        """The claim is on `claimed`, which by default is the last of the two topics."""
+        """Claim the topic `claimed`, by default `name`, if it is outside the namespace."""
         self.preferred, self.fallback = preferred, fallback
-        self._node, self._settled_s = node, time.monotonic() + _DISCOVERY_S
+        self._node = node
+        self._discovery_end_s = time.monotonic() + _DISCOVERY_S
         claimed = claimed or self.name
         self._claim_topic = f"{claimed}/{names.CLAIM}"
         is_own = claimed.startswith(f"{node.get_namespace()}/")
@@ -29,17 +33,19 @@ class TopicChoice:
 
     @property
     def name(self) -> str:
-        """The topic that is in use, or that would be without a driver in the namespace."""
+        """The topic in use, which is the fallback until that is dropped."""
         return self.fallback or self.preferred
 
     @property
     def is_discovering(self) -> bool:
         """Whether it is too early to tell that the fallback is this robot's."""
-        return bool(self.fallback) and time.monotonic() < self._settled_s
+        return bool(self.fallback) and time.monotonic() < self._discovery_end_s
 
-    def rivals(self) -> list[str]:
+    def other_claimants(self) -> list[str]:
         """Return the namespaces of the other robots that claim the fallback."""
-        claims = self._node.get_publishers_info_by_topic(self._claim_topic) if self.fallback else []
+        if not self.fallback:
+            return []
+        claims = self._node.get_publishers_info_by_topic(self._claim_topic)
         return sorted({each.node_namespace for each in claims} - {self._node.get_namespace()})
 
     def drop_fallback(self) -> None:

@@ -17,8 +17,8 @@ from std_srvs.srv import Trigger
 from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.robot.uplink.outbox import Outbox
-from mr_slam_descriptors.ros.launch.euroc import plan
-from mr_slam_descriptors.ros.launch.machines import robot_plan, server_plan
+from mr_slam_descriptors.ros.launch.euroc import euroc_processes
+from mr_slam_descriptors.ros.launch.machines import robot_processes, server_processes
 from mr_slam_descriptors.ros.topics.transport import bytes_message
 from mr_slam_descriptors.server.ingest.store import Store
 from mr_slam_descriptors.server.server import Server
@@ -27,7 +27,7 @@ from links import BadLink
 from programs import CLIPS, ROOT, score, summary
 from scenes import flight_keyframes, landmarks, send, uplink
 
-SAVED = ROOT / "test/server/map_version_1.db"
+SAVED = ROOT / "test/server/ingest/map_version_1.db"
 
 
 class Sender:
@@ -60,7 +60,7 @@ def test_no_acknowledged_keyframe_is_missing_after_kill_9(tmp_path, processes, o
     sender, rng = Sender(observer, keyframes), np.random.default_rng(kills)
     stamps_ns = [keyframe.stamp_ns for keyframe in keyframes]
     for _ in range(kills):
-        processes.start(server_plan({"output": str(tmp_path)}))
+        processes.start(server_processes({"output": str(tmp_path)}))
         enough = sender.acknowledged + rng.integers(1, 20)
         processes.until(lambda enough=enough: sender.step() >= enough, pause_s=0.005)
         at_s = time.monotonic() + rng.uniform(0, 0.2)
@@ -70,7 +70,7 @@ def test_no_acknowledged_keyframe_is_missing_after_kill_9(tmp_path, processes, o
         saved = saved_stamps(tmp_path)
         assert len(keyframes) > len(saved) >= sender.step()
         assert saved == stamps_ns[: len(saved)]
-    processes.start(server_plan({"output": str(tmp_path)}))
+    processes.start(server_processes({"output": str(tmp_path)}))
     processes.until(lambda: sender.step() == len(keyframes), pause_s=0.005)
     processes.interrupt()
     processes.finish()
@@ -80,7 +80,7 @@ def test_no_acknowledged_keyframe_is_missing_after_kill_9(tmp_path, processes, o
 
 def test_a_disk_that_takes_no_more_ends_the_server_clearly(tmp_path, processes, observer):
     sender = Sender(observer, flight_keyframes(landmarks(0), 1, count=120)[0])
-    processes.start(server_plan({"output": str(tmp_path)}))
+    processes.start(server_processes({"output": str(tmp_path)}))
     processes.until(sender.step)
     server = processes.running["server"]
     resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
@@ -92,7 +92,7 @@ def test_a_disk_that_takes_no_more_ends_the_server_clearly(tmp_path, processes, 
 
 def test_respawns_that_overwrite_lose_no_map(tmp_path, processes, observer):
     shutil.copy(SAVED, tmp_path / "map.db")
-    server = server_plan({"output": str(tmp_path), "overwrite": "true"})
+    server = server_processes({"output": str(tmp_path), "overwrite": "true"})
     sender = Sender(observer, flight_keyframes(landmarks(0), 1, count=5)[0])
     processes.start(server)
     processes.until(lambda: sender.step() == 5, pause_s=0.005)
@@ -107,7 +107,7 @@ def test_a_blank_map_and_a_deleted_folder_cost_nothing(tmp_path, processes, obse
     (out := tmp_path / "out").mkdir()
     (out / "map.db").touch()
     sender = Sender(observer, flight_keyframes(landmarks(0), 1, count=20)[0])
-    processes.start(server_plan({"output": str(out)}))
+    processes.start(server_processes({"output": str(out)}))
     processes.until_logged("server", "listening")
     processes.until(sender.step, pause_s=0.005)
     time.sleep(0.2)  # for the save that is under way
@@ -123,18 +123,18 @@ def test_a_given_map_is_carried_on_but_never_dropped_for_another(tmp_path, proce
         send(Server(store), "cyd", flight_keyframes(landmarks(1), 3, count=3)[0])
     sender = Sender(observer, flight_keyframes(landmarks(0), 1, count=5)[0])
     for _ in range(2):
-        processes.start(server_plan({"output": str(out), "map": str(other)}))
+        processes.start(server_processes({"output": str(out), "map": str(other)}))
         processes.until_logged("server", "listening")
         processes.until(lambda: sender.step() == 5, pause_s=0.005)
         processes.kill("server")
-    processes.start(server_plan({"output": str(out), "map": str(SAVED)}))
+    processes.start(server_processes({"output": str(out), "map": str(SAVED)}))
     processes.until(lambda: any(w in processes.log("server") for w in ("error", "listening")))
     assert f"did not grow from {SAVED}" in processes.log("server")
     assert len(saved_stamps(out)) == 8
 
 
 def test_the_server_outlives_its_optimiser(tmp_path, processes, observer):
-    processes.start(server_plan({"output": str(tmp_path), "map": str(SAVED)}))
+    processes.start(server_processes({"output": str(tmp_path), "map": str(SAVED)}))
     processes.until_logged("server", "waiting for")
     server = processes.running["server"]
 
@@ -163,13 +163,13 @@ def descendants(pid):
 
 def test_a_killed_robot_rejoins_the_map_and_a_namesake_is_refused(fleet, tmp_path, processes):
     given = {"recordings": str(fleet / "bob"), "output": str(tmp_path)}
-    server, robot, player = plan(given)
+    server, robot, player = euroc_processes(given)
     processes.start([server, robot, player])
     odometry = tmp_path / "bob.odometry.tum"
     processes.until(lambda: odometry.exists() and odometry.read_text().count("\n") > 100)
     processes.kill(robot.name)
     processes.kill(player.name)
-    (namesake,) = robot_plan({"name": "bob", "calibration": str(fleet / "bob")})
+    (namesake,) = robot_processes({"name": "bob", "calibration": str(fleet / "bob")})
     processes.start([robot, replace(namesake, name="namesake")])
     for name in (robot.name, "namesake"):
         processes.until_logged(name, "waiting for images")
@@ -185,8 +185,10 @@ def test_a_killed_robot_rejoins_the_map_and_a_namesake_is_refused(fleet, tmp_pat
 
 def run_through_bad_links(recordings, folder, processes, observer, outage_s):
     """The server is in a namespace of its own, and a relay is all that joins it to the robots."""
-    _, *fleet = plan({"recordings": ",".join(map(str, recordings)), "output": str(folder)})
-    robots, relays, farewells = [path.name for path in recordings], [], {}
+    _, *fleet = euroc_processes(
+        {"recordings": ",".join(map(str, recordings)), "output": str(folder)}
+    )
+    robots, relays, last_sequences = [path.name for path in recordings], [], {}
     far = {"namespace": "far", "robots": ",".join(robots), "output": str(folder)}
     for robot in robots:
         ways = [(f"/{robot}/keyframes", f"/far/{robot}/keyframes")]
@@ -195,7 +197,7 @@ def run_through_bad_links(recordings, folder, processes, observer, outage_s):
             publisher = observer.node.create_publisher(UInt8MultiArray, goal, 100)
             link = BadLink(len(relays), outage_s)
             relays.append((observer.collect(UInt8MultiArray, source), link, publisher))
-    processes.start([*server_plan(far), *fleet])
+    processes.start([*server_processes(far), *fleet])
     processes.until(lambda: relays[0][0])
     start_s = time.monotonic()
 
@@ -205,7 +207,7 @@ def run_through_bad_links(recordings, folder, processes, observer, outage_s):
             while inbox:
                 link.put(now_s, message := inbox.pop(0))
                 if getattr(record := decode(message.data.tobytes()), "keyframe", True) is None:
-                    farewells[record.robot] = record.sequence
+                    last_sequences[record.robot] = record.sequence
             for message in link.take(now_s):
                 publisher.publish(message)
         return all(processes.running[each.name].poll() is not None for each in fleet)
@@ -215,7 +217,7 @@ def run_through_bad_links(recordings, folder, processes, observer, outage_s):
     processes.finish()
     assert {
         name: each["keyframes"] for name, each in summary(folder)["robots"].items()
-    } == farewells
+    } == last_sequences
     assert "waiting for the server to answer" in processes.log(f"{robots[0]}.robot")
     assert summary(folder)["maps"] == [robots]
 

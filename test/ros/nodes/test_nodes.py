@@ -17,8 +17,8 @@ from mr_slam_descriptors.numerics.geometry import from_vector, inverse
 from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.recordings.stamped import read_trajectory
 from mr_slam_descriptors.recordings.truth import read_truths
-from mr_slam_descriptors.ros.launch.euroc import plan
-from mr_slam_descriptors.ros.launch.machines import server_plan
+from mr_slam_descriptors.ros.launch.euroc import euroc_processes
+from mr_slam_descriptors.ros.launch.machines import server_processes
 from mr_slam_descriptors.ros.launch.processes import Process
 
 from bags import write_bag, write_kalibr
@@ -42,9 +42,9 @@ def test_a_bag_and_a_folder_make_one_map_and_the_topics_tell_the_truth(
     fleet, tmp_path, processes, observer
 ):
     bag, out = write_bag(fleet / "bob", tmp_path / "bob", "mcap"), tmp_path / 'odd "name": #1'
-    mount = {"T_base_imu": T_BASE_IMU.tolist()}
+    extrinsics = {"T_base_imu": T_BASE_IMU.tolist()}
     lens = ("intrinsics", "resolution", "distortion_coeffs", "distortion_model")
-    kalibr = write_kalibr(fleet / "bob", tmp_path / "kalibr", without=lens, imu0=mount)
+    kalibr = write_kalibr(fleet / "bob", tmp_path / "kalibr", without=lens, imu0=extrinsics)
     keyframes, tf = (
         observer.collect(UInt8MultiArray, "/bob/keyframes"),
         observer.collect(TFMessage, "/tf"),
@@ -56,7 +56,7 @@ def test_a_bag_and_a_folder_make_one_map_and_the_topics_tell_the_truth(
     clouds = observer.collect(PointCloud2, "/mr_slam/landmarks")
     processes.start([Process("echo", [*MR_SLAM, "echo", "/bob/keyframes", "--count", "2"])])
     given = {"recordings": f"{fleet / 'ada'}, {bag}", "calibration": f"bob={kalibr}"}
-    processes.start(plan(given | {"output": str(out)}))
+    processes.start(euroc_processes(given | {"output": str(out)}))
     processes.finish()
     processes.until(lambda: keyframes and decode(keyframes[-1].data.tobytes()).keyframe is None)
 
@@ -102,14 +102,14 @@ def test_a_late_server_finds_the_robot_serves_requests_and_saves_on_ctrl_c(
     truth = read_truths({"": fleet / "bob"})[""]
     own = write_drifting_odometry(truth, tmp_path / "own.txt", seed=0)
     given = {"recordings": str(fleet / "bob"), "output": str(tmp_path), "odometry": str(own)}
-    _, *robot_and_player = plan(given | {"rate": "0.5"})
+    _, *robot_and_player = euroc_processes(given | {"rate": "0.5"})
     tf, statuses = (
         observer.collect(TFMessage, "/tf"),
         observer.collect(DiagnosticArray, "/diagnostics"),
     )
     processes.start(robot_and_player)
     processes.until_logged("bob.robot", "the server, as nothing subscribes to /bob/keyframes")
-    processes.start(server_plan({"output": str(tmp_path)}))
+    processes.start(server_processes({"output": str(tmp_path)}))
 
     def figure(node, key):
         own = [each.status[0] for each in statuses if each.status[0].name == f"mr_slam: {node}"]
@@ -140,14 +140,16 @@ def test_three_real_robots_build_one_map_in_real_time(
     paths, suffix = [blind_clips / name for name in CLIPS], ".bag" * (kind == "ros1")
     if kind != "folders":
         paths = [write_bag(path, tmp_path / f"{path.name}{suffix}", kind) for path in paths]
-    processes.start(plan({"recordings": ",".join(map(str, paths)), "output": str(tmp_path)}))
+    processes.start(
+        euroc_processes({"recordings": ",".join(map(str, paths)), "output": str(tmp_path)})
+    )
     processes.finish()
     assert_clips_make_one_good_map(tmp_path, clips)
 
 
 @pytest.mark.acceptance
 def test_with_no_arguments_it_plays_the_simulated_fleet(tmp_path, processes, capsys):
-    processes.start(plan({"output": str(tmp_path)}))
+    processes.start(euroc_processes({"output": str(tmp_path)}))
     processes.finish()
     assert "EuRoC" in capsys.readouterr().out
     assert summary(tmp_path)["maps"] == [["alpha", "bravo", "charlie"]]

@@ -14,7 +14,7 @@ from sensor_msgs.msg import CompressedImage, Image, Imu
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.recording import open_recording
-from mr_slam_descriptors.ros.launch.machines import robot_plan, server_plan
+from mr_slam_descriptors.ros.launch.machines import robot_processes, server_processes
 from mr_slam_descriptors.ros.launch.processes import Process
 from mr_slam_descriptors.ros.topics import conversions, names
 from mr_slam_descriptors.sensors.measurements import Frame
@@ -37,9 +37,9 @@ def test_a_robot_says_what_it_waits_for_and_then_maps_without_the_servers_librar
     common = {"namespace": "site", "use_sim_time": "true"}
     own = {"name": "rover", "imu": "/board/imu", "params_file": str(file), "max_tracks": "150"}
     statuses, node = observer.collect(DiagnosticArray, "/diagnostics"), observer.node
-    processes.start(server_plan(common | {"output": str(tmp_path)}))
+    processes.start(server_processes(common | {"output": str(tmp_path)}))
     processes.until_logged("site.server", "waiting for robots, on /site/*/keyframes")
-    processes.start(robot_plan(common | own), PYTHONPATH=str(tmp_path))
+    processes.start(robot_processes(common | own), PYTHONPATH=str(tmp_path))
     node.create_publisher(Imu, "/imu/data", 1)
     processes.until_logged("site.rover.robot", "(others: /imu/data)")
     assert "waiting for images on /lens/image" in processes.log("site.rover.robot")
@@ -56,7 +56,7 @@ def test_a_robot_says_what_it_waits_for_and_then_maps_without_the_servers_librar
             continue
         jpeg = cv2.imencode(".jpg", np.dstack(item.images * 3))[1].tobytes()
         message = CompressedImage(format="jpeg", data=jpeg[: 99 if 500 < count < 512 else None])
-        conversions.stamp(message.header, item.stamp_ns, "")
+        conversions.fill_header(message.header, item.stamp_ns, "")
         camera.publish(message)
         clock.publish(Clock(clock=message.header.stamp))
     processes.interrupt()
@@ -73,7 +73,7 @@ def test_a_robot_says_what_it_waits_for_and_then_maps_without_the_servers_librar
 
 def test_a_robot_hears_a_best_effort_camera_and_names_a_wrong_size(brief, processes, observer):
     given = {"name": "own", "remap": "cam0/image_raw:=/lens", "calibration": str(brief)}
-    processes.start(robot_plan(given))
+    processes.start(robot_processes(given))
     camera = observer.node.create_publisher(Image, "/lens", qos_profile_sensor_data)
     image = Image(width=4, height=2, step=4, encoding="mono8", data=[0] * 8)
     processes.until(lambda: camera.publish(image) or processes.running["own.robot"].poll() == 1)
@@ -91,20 +91,20 @@ def test_a_mistyped_node_says_so_without_a_traceback(processes, options):
 
 
 @pytest.mark.parametrize(
-    ("given", "complaint"),
+    ("given", "reason"),
     [({}, "needs a name"), ({"name": "../x"}, "no name"), ({"name": "a", "params_file": "x"}, "x")],
 )
-def test_bad_launch_arguments_are_refused(given, complaint):
-    with pytest.raises(InputError, match=complaint):
-        robot_plan(given)
+def test_bad_launch_arguments_are_refused(given, reason):
+    with pytest.raises(InputError, match=reason):
+        robot_processes(given)
 
 
 def test_rviz_gets_the_shipped_view_in_the_fleets_namespace(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match="no rviz2"):
-        server_plan({"rviz": "true"})
+        server_processes({"rviz": "true"})
     (tmp_path / "rviz2").touch(0o700)
-    _, rviz = server_plan({"rviz": "true", "namespace": "site"})
+    _, rviz = server_processes({"rviz": "true", "namespace": "site"})
     assert (rviz.command[-1], rviz.required) == ("__ns:=/site", False)
     displays = yaml.safe_load(Path(rviz.command[2]).read_text())["Visualization Manager"][
         "Displays"

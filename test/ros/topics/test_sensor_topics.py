@@ -7,7 +7,7 @@ import time
 import pytest
 from sensor_msgs.msg import Image
 
-from mr_slam_descriptors.ros.launch.machines import robot_plan
+from mr_slam_descriptors.ros.launch.machines import robot_processes
 
 from bags import write_kalibr
 
@@ -27,7 +27,7 @@ def start_robot(brief, tmp_path, processes):
     kalibr = write_kalibr(brief, tmp_path / "kalibr", cam0={"rostopic": TOPIC})
 
     def start(name):
-        processes.start(robot_plan({"name": name, "calibration": str(kalibr), "mono": "true"}))
+        processes.start(robot_processes({"name": name, "calibration": str(kalibr), "mono": "true"}))
 
     return start
 
