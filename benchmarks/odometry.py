@@ -40,11 +40,11 @@ from mr_slam_descriptors.settings import Settings
 YARDSTICK = Path(__file__).resolve().parents[2] / "shared" / "tools" / "yardstick.py"
 STAGES = {
     "frame": (Odometry, "process"),
-    "follow": (Tracker, "follow"),
-    "detect, stereo": (Tracker, "view"),
-    "start": (Initialiser, "add_view"),
+    "follow": (Tracker, "track"),
+    "detect, stereo": (Tracker, "observe"),
+    "start": (Initialiser, "add_frame"),
     "predict": (Filter, "predict"),
-    "slide": (Filter, "add_view"),
+    "slide": (Filter, "add_clone"),
     "update": (sys.modules[Odometry.__module__], "update"),
 }
 FIRST_FRAME = """
@@ -60,6 +60,8 @@ while not robot.statistics.frames:
 
 
 def timed(function: Callable[..., Any], times_ms: list[float]) -> Callable[..., Any]:
+    """Wrap a function so that each call's CPU time is appended to `times_ms`."""
+
     def wrapper(*arguments: Any, **options: Any) -> Any:
         start_s = time.thread_time()
         result = function(*arguments, **options)
@@ -70,6 +72,7 @@ def timed(function: Callable[..., Any], times_ms: list[float]) -> Callable[..., 
 
 
 def run_ours(folder: Path, mono: bool) -> tuple[Trajectory, dict[str, list[float]]]:
+    """Return our odometry's trajectory, and the CPU time of every call of each stage."""
     settings, log = Settings(mono=mono), logging.getLogger(folder.name)
     recording = open_recording(folder, settings)
     odometry = Odometry(recording.calibration.rig, settings.max_tracks, log)
@@ -87,6 +90,7 @@ def run_ours(folder: Path, mono: bool) -> tuple[Trajectory, dict[str, list[float
 
 
 def run_openvins(program: Path | None, folder: Path, mode: str) -> tuple[Trajectory | None, float]:
+    """Return OpenVINS's trajectory and time per frame, or only an estimate of the time."""
     if program is None:
         printed = subprocess.check_output([sys.executable, "-B", YARDSTICK, folder])
         return None, json.loads(printed)[f"openvins_{mode}_ms"]
@@ -100,6 +104,7 @@ def run_openvins(program: Path | None, folder: Path, mode: str) -> tuple[Traject
 
 
 def compare(folder: Path, mode: str, program: Path | None) -> list[str]:
+    """Return the table's row for one recording in one mode."""
     ours, times_ms = run_ours(folder, mode == "mono")
     theirs, their_ms = run_openvins(program, folder, mode)
     truth, frames_ms = read_truths({"": folder})[""], times_ms.pop("frame")

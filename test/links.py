@@ -19,7 +19,7 @@ class BadLink:
     def put(self, now_s, item):
         lost, repeated = self._rng.random(2) < self._share
         if not lost and not self._outage_s[0] <= now_s < self._outage_s[1]:
-            for _ in range(1 + repeated):
+            for _ in range(2 if repeated else 1):
                 delay_s = self._rng.uniform(0.4, 1.5) * (self._rng.random() < self._share)
                 heapq.heappush(self._queue, (now_s + delay_s, next(self._order), item))
 
@@ -29,7 +29,7 @@ class BadLink:
 
 
 def write_drifting_odometry(truth, path, seed, scale_error=0.03, yaw_rad_s=0.005):
-    """At 30 Hz, in a frame of its own. Besides drift, it has noise of 2 mm and 0.1 degrees."""
+    """Write a TUM file of odometry at 30 Hz that drifts, with noise of 2 mm and 0.1 degrees."""
     rng, ticks = np.random.default_rng(seed), (truth.stamps_ns - truth.stamps_ns[0]) * 30 // 10**9
     rows = np.unique(ticks, return_index=True)[1]
     stamps_ns, poses = truth.stamps_ns[rows], truth.poses[rows]

@@ -15,14 +15,14 @@ from mr_slam_descriptors.settings import Settings
 
 
 class Run:
-    """`change` turns each measurement, with its age, into the list that the robot gets."""
+    """Feeds measurements to one robot, and then all its messages to a server.
+
+    `change` turns each measurement, with its age, into the list that the robot gets instead.
+    """
 
     def __init__(self, rig, measurements, truth, change=lambda age_s, item: [item], **settings):
-        self.truth, self.robot, self.server = (
-            truth,
-            Robot("ada", rig, Settings(**settings)),
-            Server(),
-        )
+        self.truth = truth
+        self.robot, self.server = Robot("ada", rig, Settings(**settings)), Server()
         estimates, self.messages = [], []
         for item in measurements:
             for changed in change((item.stamp_ns - int(truth.stamps_ns[0])) * 1e-9, item):

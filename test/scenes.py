@@ -22,7 +22,7 @@ def random_pose(rng, spread=1.0):
 
 
 def landmarks(seed, count=900):
-    """Around the simulated flights."""
+    """Return landmarks in a ring around the simulated flights."""
     rng = np.random.default_rng(seed)
     angles, radii = rng.uniform(0, 2 * np.pi, count), rng.uniform(5, 9, count)
     x, y, z = radii * np.cos(angles), radii * np.sin(angles), rng.uniform(0, 4, count)
@@ -30,7 +30,7 @@ def landmarks(seed, count=900):
 
 
 def flight_keyframes(world, seed, start_rad=0.0, count=20, drift_rad=0.0):
-    """Keyframes in a frame of their own, and their true poses."""
+    """Return a flight's keyframes, in an odometry frame of their own, and their true poses."""
     flight = TrackSimulation(world, Flight(seed, start_rad), count, seed, drift_rad)
     return list(flight.keyframes()), flight.truth().poses
 
@@ -40,10 +40,12 @@ def uplink(keyframe, robot="ada", session=0, sequence=0, oldest_held=0, model=7)
 
 
 def resealed(message):
+    """Return an edited message with its checksum made right again."""
     return bytes(message[:-4]) + zlib.crc32(message[:-4]).to_bytes(4, "little")
 
 
 def send(server, robot, keyframes, session=0):
+    """Give the server the keyframes as one session of a robot, and return its replies."""
     return [
         server.receive(robot, encode(uplink(keyframe, robot, session, sequence)), sequence * 10**8)
         for sequence, keyframe in enumerate(keyframes)
@@ -56,6 +58,7 @@ def true_state(motion, time_s, stamp_ns=0):
 
 
 def error_between(state, other):
+    """Return the right-invariant error (15,) that corrects `state` to `other`."""
     turn = other.T_odom_imu[:3, :3] @ state.T_odom_imu[:3, :3].T
     dp = other.T_odom_imu[:3, 3] - turn @ state.T_odom_imu[:3, 3]
     dv = other.v_odom - turn @ state.v_odom

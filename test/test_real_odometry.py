@@ -17,7 +17,9 @@ def starts(folder, seconds):
     measurements = list(recording.read())
     for start_s in seconds:
         rig = recording.calibration.rig
-        run = Run(rig, measurements, truth, lambda age_s, item, s=start_s: [item] * (age_s >= s))
+        run = Run(
+            rig, measurements, truth, lambda age_s, item, s=start_s: [item] if age_s >= s else []
+        )
         assert len(run.server.sessions) == 1
         yield run.ages_s[0] - start_s, run.error_m
 

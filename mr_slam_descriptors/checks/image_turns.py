@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mr_slam_descriptors.numerics.geometry import unit
-from mr_slam_descriptors.robot.odometry.tracker import Tracker, View
+from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame, Tracker
 from mr_slam_descriptors.sensors.camera import Camera
 from mr_slam_descriptors.sensors.measurements import Frame
 
@@ -20,13 +20,13 @@ class ImageTurns:
         self.turns_rad: list[np.ndarray] = []  # rotation vectors, in the camera
         self.bare_frames = 0
         self._tracker = Tracker((camera,), _TRACKS)
-        self._last: View | None = None
+        self._last: TrackedFrame | None = None
 
     def add(self, frame: Frame) -> None:
-        self._tracker.follow(frame, np.eye(3))
+        self._tracker.track(frame, np.eye(3))
         if (old := self._last) and 0 <= frame.stamp_ns - old.stamp_ns < _SPAN_NS:
             return
-        self._last = view = self._tracker.view(frame)
+        self._last = view = self._tracker.observe(frame)
         self.bare_frames += len(view.ids) < _MIN_TRACKS
         if old:
             _, then, now = np.intersect1d(old.ids, view.ids, return_indices=True)

@@ -35,7 +35,7 @@ def inspect(recording: Recording, on_frames: Callable[[int], None]) -> Iterator[
 
     for fault, count in faults.counts.items():
         fix = "they are skipped" if fault == Fault.DAMAGED_MESSAGES else "check the recorder"
-        yield Finding(f"{count} {fault.replace('_', ' ')} ({faults.complaints[fault]})", fix)
+        yield Finding(f"{count} {fault.replace('_', ' ')} ({faults.warnings[fault]})", fix)
     if mistakes := list(_check_units(frames_ns, [each.stamp_ns for each in samples], rig)):
         yield from mistakes  # every other check depends on the stamps
         return

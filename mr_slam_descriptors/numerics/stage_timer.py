@@ -1,4 +1,4 @@
-"""The stages of numerical work: each is timed, and held to one thread."""
+"""Times the stages of numerical work, and holds each to one thread."""
 
 import time
 from collections import defaultdict
@@ -9,6 +9,8 @@ from threadpoolctl import ThreadpoolController
 
 
 class StageTimer:
+    """Adds up the calling thread's CPU time by stage, in `with timer("stage"):` blocks."""
+
     def __init__(self) -> None:
         self.cpu_s: dict[str, float] = defaultdict(float)
         self._total_s = 0.0
@@ -16,10 +18,10 @@ class StageTimer:
 
     @contextmanager
     def __call__(self, stage: str) -> Iterator[None]:
-        """A stage within another is taken out of the outer one's time.
+        """Time a block. A stage within another is taken out of the outer one's time.
 
-        The matrices are small, and BLAS's threads can make them ten times slower. A program that
-        calls the API keeps its own threads outside.
+        The block runs with BLAS on one thread, because the matrices are small and threads can make
+        them ten times slower. Outside it, a program that calls the API keeps its own setting.
         """
         start_s = time.thread_time() - self._total_s
         with self._pools.limit(limits=1):

@@ -1,1 +1,1 @@
-"""What robots and the server say to each other, and its bytes."""
+"""The messages between robots and the server, and their encoding as bytes."""

@@ -1,4 +1,4 @@
-"""Records to bytes and back, as docs/wire-format.md specifies. Decoding trusts nothing."""
+"""Encodes records as docs/wire-format.md specifies, and decodes them with every value checked."""
 
 import struct
 import zlib
@@ -22,32 +22,30 @@ _CHECKSUM = struct.Struct("<I")
 _UPLINK = struct.Struct("<IHIIQIf3eB")
 _STAMP = struct.Struct("<q")
 _CORRECTION_BODY = struct.Struct("<IHIII7f")
-_MAX_POSITION_M, _MAX_CPU_MS, _MAX_STATISTICS = 1e7, 60_000.0, 2**40
+# These limits are far beyond real use. They keep what is computed from a message finite.
+_MAX_POSITION_M, _MAX_STATISTICS = 1e7, 2**40
+_MAX_CPU_MS = 60_000.0  # it must fit a 16-bit float
 
 
 def encode(record: Uplink | Correction) -> bytes:
+    """Return the bytes of a message, including its envelope and checksum."""
     if isinstance(record, Correction):
-        ids = record.boot_id, record.session, record.received, record.early, record.map_id
-        return _seal(_CORRECTION, _CORRECTION_BODY.pack(*ids, *to_row(record.T_map_odom)))
-    statistics, bits = record.statistics, BitWriter()
-    ids = record.boot_id, record.session, record.sequence, record.oldest_held, record.model
-    work = (
-        statistics.frames,
-        statistics.duration_s,
-        *(min(ms, _MAX_CPU_MS) for ms in statistics.cpu_ms),
-    )
-    head = _UPLINK.pack(*ids, *work, len(record.robot)) + record.robot.encode()
-    bits.integers(np.array(statistics.faults))
+        return _wrap(_CORRECTION, _pack_correction(record))
+    header, bits = _pack_uplink_header(record), BitWriter()
+    bits.integers(np.array(record.statistics.faults))
     if record.keyframe is None:
-        return _seal(_END_OF_STREAM, head + bits.to_bytes())
+        return _wrap(_END_OF_STREAM, header + bits.to_bytes())
     write_keyframe(record.keyframe, bits)
-    return _seal(_KEYFRAME, head + _STAMP.pack(record.keyframe.stamp_ns) + bits.to_bytes())
+    return _wrap(_KEYFRAME, header + _STAMP.pack(record.keyframe.stamp_ns) + bits.to_bytes())
 
 
 def decode(data: bytes, spent_bits: Counter[str] | None = None) -> Uplink | Correction:
-    """Adds to `spent_bits` what each kind of content in a keyframe took."""
+    """Return the record in a message, or raise `ProtocolError`.
+
+    The number of bits that each kind of a keyframe's content took is added to `spent_bits`.
+    """
     try:
-        kind, body = _unseal(data)
+        kind, body = _unwrap(data)
         if kind == _CORRECTION:
             boot_id, session, received, early, map_id, *row = _CORRECTION_BODY.unpack(body)
             return Correction(boot_id, session, received, early, map_id, _pose(row))
@@ -56,12 +54,14 @@ def decode(data: bytes, spent_bits: Counter[str] | None = None) -> Uplink | Corr
         raise ProtocolError("the message has the wrong length") from error
 
 
-def _seal(kind: int, body: bytes) -> bytes:
+def _wrap(kind: int, body: bytes) -> bytes:
+    """Put the envelope before a body, and the checksum after it."""
     message = _ENVELOPE.pack(_MAGIC, VERSION, kind) + body
     return message + _CHECKSUM.pack(zlib.crc32(message))
 
 
-def _unseal(data: bytes) -> tuple[int, bytes]:
+def _unwrap(data: bytes) -> tuple[int, bytes]:
+    """Check a message's envelope and checksum, and return its kind and its body."""
     require(len(data) <= MAX_BYTES, f"the message is over the limit of {MAX_BYTES} bytes")
     magic, version, kind = _ENVELOPE.unpack_from(data)
     require(magic == _MAGIC, "the bytes are not an mr-slam message")
@@ -72,18 +72,46 @@ def _unseal(data: bytes) -> tuple[int, bytes]:
     return kind, message[_ENVELOPE.size :]
 
 
-def _unpack_uplink(kind: int, body: bytes, spent_bits: Counter[str]) -> Uplink:
-    boot_id, session, sequence, oldest_held, model, frames, duration_s, *cpu_ms, length = (
-        _UPLINK.unpack_from(body)
+def _pack_correction(correction: Correction) -> bytes:
+    return _CORRECTION_BODY.pack(
+        correction.boot_id,
+        correction.session,
+        correction.received,
+        correction.early,
+        correction.map_id,
+        *to_row(correction.T_map_odom),
     )
-    end = _UPLINK.size + length
+
+
+def _pack_uplink_header(message: Uplink) -> bytes:
+    cpu_ms = [min(each, _MAX_CPU_MS) for each in message.statistics.cpu_ms]
+    fixed_part = _UPLINK.pack(
+        message.boot_id,
+        message.session,
+        message.sequence,
+        message.oldest_held,
+        message.model,
+        message.statistics.frames,
+        message.statistics.duration_s,
+        *cpu_ms,
+        len(message.robot),
+    )
+    return fixed_part + message.robot.encode()
+
+
+def _unpack_uplink(kind: int, body: bytes, spent_bits: Counter[str]) -> Uplink:
+    fields = _UPLINK.unpack_from(body)
+    boot_id, session, sequence, oldest_held, model = fields[:5]
+    frames, duration_s, *cpu_ms, name_length = fields[5:]
+    end = _UPLINK.size + name_length
     robot = body[_UPLINK.size : end].decode("latin-1")
     require(end <= len(body) and bool(ROBOT_NAME.fullmatch(robot)), "the robot's name is illegal")
     require(oldest_held <= sequence < 2**32 - 1, "the sequence is out of range")
-    bits = BitReader(body[end + _STAMP.size * (kind == _KEYFRAME) :])
+    bits_start = end + _STAMP.size if kind == _KEYFRAME else end
+    bits = BitReader(body[bits_start:])
     faults = bits.integers(len(Fault)).tolist()
-    sound = all(0 <= number <= _MAX_STATISTICS for number in (duration_s, *cpu_ms, *faults))
-    require(sound, "the statistics is out of range")
+    in_range = all(0 <= number <= _MAX_STATISTICS for number in (duration_s, *cpu_ms, *faults))
+    require(in_range, "the statistics are out of range")
     keyframe = None
     if kind == _KEYFRAME:
         (stamp_ns,) = _STAMP.unpack_from(body, end)
@@ -96,6 +124,6 @@ def _unpack_uplink(kind: int, body: bytes, spent_bits: Counter[str]) -> Uplink:
 
 def _pose(numbers: list[float]) -> np.ndarray:
     row = np.array(numbers)
-    sound = np.abs(row).max() < _MAX_POSITION_M and abs(np.linalg.norm(row[3:]) - 1) < 1e-3
-    require(sound, "a pose is out of range")
+    in_range = np.abs(row).max() < _MAX_POSITION_M and abs(np.linalg.norm(row[3:]) - 1) < 1e-3
+    require(in_range, "a pose is out of range")
     return from_row(row)

@@ -1,4 +1,4 @@
-"""What goes wrong with a robot's data and is survived: each kind is counted, and logged once."""
+"""The faults in a robot's data that it survives. Each kind is counted, and logged once."""
 
 import logging
 from collections import Counter
@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 
 
 class Fault(StrEnum):
-    """Their order is that on the wire."""
+    """The kinds of fault, in the order in which their counts go on the wire."""
 
     DAMAGED_MESSAGES = auto()  # images or other messages that could not be decoded
     MISSING_FRAMES = auto()  # by the gaps in the stamps, so damaged ones too
@@ -19,16 +19,18 @@ class Fault(StrEnum):
 
 
 class Faults:
+    """Counts faults by kind, and keeps one warning for each kind."""
+
     def __init__(self, log: logging.Logger | None = None) -> None:
-        """Without a log, they are only counted."""
+        """Warnings also go to `log`, if one is given."""
         self.counts: Counter[Fault] = Counter()
-        self.complaints: dict[Fault, str] = {}  # the first of each kind
+        self.warnings: dict[Fault, str] = {}  # the first of each kind
         self._log = log
 
-    def add(self, fault: Fault, complaint: str, count: int = 1, notable: int = 1) -> None:
-        """The complaint is made once there are `notable` of its kind."""
+    def add(self, fault: Fault, warning: str, count: int = 1, warn_at: int = 1) -> None:
+        """Count faults. Warn once, when the count of their kind reaches `warn_at`."""
         self.counts[fault] += count
-        if self.counts[fault] >= notable and fault not in self.complaints:
-            self.complaints[fault] = complaint
+        if self.counts[fault] >= warn_at and fault not in self.warnings:
+            self.warnings[fault] = warning
             if self._log:
-                self._log.warning(complaint)
+                self._log.warning(warning)

@@ -1,4 +1,4 @@
-"""The records that cross the link. `codec` gives them their bytes."""
+"""The records that robots and the server exchange. `codec` encodes them as bytes."""
 
 import re
 from dataclasses import dataclass
@@ -15,11 +15,12 @@ DESCRIPTOR_BITS = 64
 DESCRIPTOR_BYTES = DESCRIPTOR_BITS // 8
 PLACE_SPACE_BYTES, PLACE_BITS = 4, 480
 PLACE_CODE_BYTES = PLACE_SPACE_BYTES + PLACE_BITS // 8
-WINDOW = 32  # messages that may be under way at once
+WINDOW = 32  # this many messages may be unacknowledged at once
 ROBOT_STAGES = ("images", "odometry", "keyframes")
 
 
 def check_name(name: str) -> str:
+    """Return a robot's name, or raise `InputError` if it is not legal."""
     if not ROBOT_NAME.fullmatch(name):
         raise InputError(
             f"{name!r} is no name for a robot: that is a letter, then letters, digits and single "
@@ -30,18 +31,18 @@ def check_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class TrackChanges:
-    """A keyframe's tracks, as `TrackChain` tells them apart from the previous keyframe's."""
+    """A keyframe's tracks, as `TrackChain` codes them against the previous keyframe's."""
 
     kept: np.ndarray  # (previous tracks,) bool
-    residuals: np.ndarray  # (kept, 4) int: misses of range, its error, azimuth and elevation
-    born: np.ndarray  # (new tracks, 4) int: the same four, outright
-    renewed: np.ndarray  # (kept,) bool: they get another descriptor
-    descriptors: np.ndarray  # (renewed + born, 8) uint8
+    residuals: np.ndarray  # (kept, 4) int: in range, its error, azimuth and elevation
+    new: np.ndarray  # (new tracks, 4) int: the same four, but not predicted
+    redescribed: np.ndarray  # (kept,) bool: they get another descriptor
+    descriptors: np.ndarray  # (redescribed + new, 8) uint8
 
 
 @dataclass(frozen=True)
 class ImuPreintegration:
-    """The IMU's samples since the previous keyframe, summed in its frame there, without gravity."""
+    """The IMU preintegrated since the previous keyframe, in its frame there and without gravity."""
 
     turn_rad: np.ndarray  # (3,): a rotation vector
     velocity_m_s: np.ndarray  # (3,)
@@ -52,6 +53,8 @@ class ImuPreintegration:
 
 @dataclass(frozen=True)
 class Keyframe:
+    """A pose of the odometry, with the tracks that the first camera observes from it."""
+
     stamp_ns: int
     T_odom_imu: np.ndarray  # (4, 4)
     T_imu_cam: np.ndarray  # (4, 4)
@@ -59,7 +62,7 @@ class Keyframe:
     imu: ImuPreintegration | None
     tracks: TrackChanges
     external: bool = False  # the pose is from the robot's own odometry, and of its base
-    place_code: bytes = b""  # the mark of a place model's space, and then its bits
+    place_code: bytes = b""  # the id of a place model's embedding space, and then its bits
 
     @property
     def T_odom_cam(self) -> np.ndarray:
@@ -68,7 +71,7 @@ class Keyframe:
 
 @dataclass(frozen=True)
 class Statistics:
-    """A robot's work since it started."""
+    """The work that a robot has done since it started."""
 
     frames: int = 0
     duration_s: float = 0.0
@@ -78,19 +81,21 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Uplink:
+    """A message from a robot to the server: a keyframe, or the end of its stream."""
+
     robot: str
     boot_id: int  # changes whenever the robot starts again
-    session: int  # counts the starts of its odometry in that boot_id
+    session: int  # counts the initialisations of its odometry since the robot started
     model: int  # fingerprint of the network that made the descriptors
     statistics: Statistics
-    keyframe: Keyframe | None  # None in a robot's last message
+    keyframe: Keyframe | None  # None in the end-of-stream message
     sequence: int = 0  # counts from zero in each session
     oldest_held: int = 0  # the robot can no longer resend this session's earlier messages
 
 
 @dataclass(frozen=True)
 class Correction:
-    """An acknowledgement, with the session's place in its map."""
+    """The server's reply: an acknowledgement, with the pose of the session's frame in its map."""
 
     boot_id: int
     session: int

@@ -1,4 +1,4 @@
-"""A message as one readable line."""
+"""Prints a message as one readable line, for `mr-slam echo`."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from mr_slam_descriptors.protocol.records import Correction
 
 
 def describe(data: bytes) -> str:
+    """Return a line that sums up a message, or says why it cannot be decoded."""
     try:
         record = decode(data)
     except ProtocolError as error:
@@ -21,11 +22,11 @@ def describe(data: bytes) -> str:
     ids = f"robot={record.robot} run={record.boot_id:08x} session={record.session} "
     ids += f"sequence={record.sequence}"
     if (keyframe := record.keyframe) is None:
-        return f"{len(data)} B farewell {ids} frames={record.statistics.frames}"
+        return f"{len(data)} B end-of-stream {ids} frames={record.statistics.frames}"
     tracks = keyframe.tracks
     return (
         f"{len(data)} B keyframe {ids} model={record.model:016x} stamp_ns={keyframe.stamp_ns} "
-        f"followed={len(tracks.residuals)} new={len(tracks.born)} "
+        f"followed={len(tracks.residuals)} new={len(tracks.new)} "
         f"descriptors={len(tracks.descriptors)} "
         f"T_odom_imu={_pose(keyframe.T_odom_imu)}"
     )

@@ -17,11 +17,13 @@ from mr_slam_descriptors.sensors.measurements import (
 from mr_slam_descriptors.sensors.rig import Rig
 from mr_slam_descriptors.sensors.stamp_units import wrong_unit
 
-# How many of a sensor's first stamps show their unit. They outnumber any batch of a driver's.
-_TELLING_STAMPS = {Frame: 20, PoseSample: 20, ImuSample: 100}
+# The unit is judged from this many of a sensor's first stamps, which is more than a driver batches.
+_STAMPS_TO_JUDGE_UNIT = {Frame: 20, PoseSample: 20, ImuSample: 100}
 
 
 class InputCheck:
+    """Raises `InputError` for a measurement of the wrong type, shape or unit of time."""
+
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
         self._first_stamps: dict[type, set[float]] = defaultdict(set)
@@ -37,7 +39,8 @@ class InputCheck:
             raise InputError(f"the frame with the stamp {frame.stamp_ns} has no image")
         images = []
         for image, camera in zip(frame.images, self._rig.cameras, strict=False):
-            if image.shape != (shape := camera.size[::-1]) or image.dtype != np.uint8:
+            shape = camera.size[::-1]
+            if image.shape != shape or image.dtype != np.uint8:
                 raise InputError(
                     f"an image is {image.dtype} of shape {image.shape}, but its camera's are uint8 "
                     f"of shape {shape}"
@@ -55,11 +58,13 @@ class InputCheck:
         return kind(stamp_ns, tuple(map(float, sample[1])), tuple(map(float, sample[2])))
 
     def _stamp_ns(self, measurement: Measurement, kind: type) -> int:
+        """Return the stamp as an integer, and check the unit of each sensor's first stamps."""
         stamp, name = measurement.stamp_ns, kind.__name__
         if not (isinstance(stamp, int | Real) and math.isfinite(stamp)):
             raise InputError(f"the stamp_ns of a {name} is {stamp!r}, not a number of nanoseconds")
-        if len(first := self._first_stamps[kind]) < (telling := _TELLING_STAMPS[kind]):
-            if len(first) == telling - 1 and (unit := wrong_unit({*first, stamp}, kind)):
+        first, needed = self._first_stamps[kind], _STAMPS_TO_JUDGE_UNIT[kind]
+        if len(first) < needed:
+            if len(first) == needed - 1 and (unit := wrong_unit({*first, stamp}, kind)):
                 raise InputError(
                     f"the {name}s seem to be stamped in {unit}, such as {stamp}; "
                     "stamp_ns must be in nanoseconds"

@@ -13,12 +13,18 @@ from mr_slam_descriptors.robot.timeline import Timeline
 from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, Measurement, Playtime, Sample
 from mr_slam_descriptors.sensors.rig import Rig
 
+# A sample beyond these is corrupt. They are far above an IMU's range and the size of any site.
 _MAX_RAD_S, _MAX_M_S2, _MAX_POSITION_M = 100.0, 1000.0, 100_000.0
+# This allows for a quaternion that was written with few digits.
+_MAX_QUATERNION_NORM_ERROR = 0.05
 _MAX_STAMP_NS = 2**63 - 1  # the wire holds no later stamp, and no negative one
+# These bound the memory used while one sensor lags behind the other. Larger values bridge more lag.
 _MAX_WAITING_FRAMES = 100
 _MAX_SAMPLE_LEAD_NS = 60_000_000_000
-_NOTABLE_FRAMES = 10  # a few may lack samples or a partner at a recording's ends
-_TYPICAL_OF = 9  # the last steps between frames, whose median is their period
+# A few frames may lack samples or a stereo partner at a recording's ends, which needs no warning.
+_TOLERATED_FRAMES = 10
+# The frame period is the median of this many steps. More resist gaps, and fewer follow a new rate.
+_PERIOD_STEPS = 9
 
 
 class Intake:
@@ -35,13 +41,14 @@ class Intake:
 
     @property
     def waiting_for(self) -> str | None:
-        if self._badly_stamped > _NOTABLE_FRAMES:
+        """What must arrive before frames can reach the odometry, or None if they do."""
+        if self._badly_stamped > _TOLERATED_FRAMES:
             return "images whose stamps rise, are in nanoseconds and are not negative"
-        stalled = self._unused > 2 * _NOTABLE_FRAMES
+        stalled = self._unused > 2 * _TOLERATED_FRAMES
         return f"{self._source} samples on the same clock as the images" if stalled else None
 
     def add(self, measurement: Measurement) -> Iterator[Frame]:
-        """Yields the frames that are now ready."""
+        """Take one measurement, and yield the frames that are now ready for the odometry."""
         measurement = self._check.checked_copy(measurement)
         if isinstance(measurement, Frame):
             self._add_frame(measurement)
@@ -61,43 +68,49 @@ class Intake:
                 self._skip_uncovered(1)
 
     def finish(self) -> None:
+        """Count the frames that still wait for samples as skipped."""
         self._skip_uncovered(len(self._frames))
 
     def _begin_timelines(self) -> None:
         self._images = Timeline[Frame](self._faults, "images")
         self._samples = Timeline[Sample](self._faults, f"{self._source} samples")
         self._playtime = Playtime()
-        self._steps_ns: deque[int] = deque(maxlen=_TYPICAL_OF)
+        self._steps_ns: deque[int] = deque(maxlen=_PERIOD_STEPS)
 
     def _add_frame(self, frame: Frame) -> None:
         self._badly_stamped += 1
         if not 0 <= frame.stamp_ns <= _MAX_STAMP_NS:
-            complaint = f"skipping images with negative or oversized stamps, first {frame.stamp_ns}"
-            self._faults.add(Fault.STRAY_STAMPS, complaint)
+            warning = f"skipping images with negative or oversized stamps, first {frame.stamp_ns}"
+            self._faults.add(Fault.STRAY_STAMPS, warning)
             return
         if len(frame.images) < len(self._rig.cameras):
-            complaint = "using one camera where the second has no image with the same stamp"
-            self._faults.add(Fault.UNPAIRED_FRAMES, complaint, notable=_NOTABLE_FRAMES)
+            warning = "using one camera where the second has no image with the same stamp"
+            self._faults.add(Fault.UNPAIRED_FRAMES, warning, warn_at=_TOLERATED_FRAMES)
         for each in self._images.admit(frame):
             self._count_missing(each.stamp_ns)
             self._frames.append(each)
-            self._unused, self._badly_stamped = self._unused + 1, 0
+            self._unused += 1
+            self._badly_stamped = 0
         while len(self._frames) > _MAX_WAITING_FRAMES:
             self._frames.popleft()
             self._skip_uncovered(1)
 
     def _count_missing(self, stamp_ns: int) -> None:
-        if not (step_ns := self._playtime.advance(stamp_ns)):
+        """Count the frames that are missing before this stamp, going by the usual frame period."""
+        step_ns = self._playtime.advance(stamp_ns)
+        if step_ns == 0:
             return
         self._steps_ns.append(step_ns)
-        if (missing := int(step_ns / median(self._steps_ns) + 0.25) - 1) > 0:
-            complaint = f"frames are missing, first {missing} before the stamp {stamp_ns}"
-            self._faults.add(Fault.MISSING_FRAMES, complaint, missing)
+        periods = int(step_ns / median(self._steps_ns) + 0.25)  # 1.75 periods count as two
+        missing = periods - 1
+        if missing > 0:
+            warning = f"frames are missing, first {missing} before the stamp {stamp_ns}"
+            self._faults.add(Fault.MISSING_FRAMES, warning, missing)
 
     def _add_sample(self, sample: Sample) -> None:
         if not _is_possible(sample):
-            complaint = f"skipping impossible {self._source} samples, first {sample}"
-            self._faults.add(Fault.IMPOSSIBLE_SAMPLES, complaint)
+            warning = f"skipping impossible {self._source} samples, first {sample}"
+            self._faults.add(Fault.IMPOSSIBLE_SAMPLES, warning)
             return
         shifted = type(sample)(sample.stamp_ns - self._rig.time_shift_ns, sample[1], sample[2])
         for each in self._samples.admit(shifted):
@@ -106,12 +119,13 @@ class Intake:
                 self._odometry.samples.forget_before(each.stamp_ns - _MAX_SAMPLE_LEAD_NS)
 
     def _skip_uncovered(self, count: int) -> None:
-        complaint = f"skipping images whose stamps lie outside the {self._source}'s"
-        self._faults.add(Fault.UNCOVERED_FRAMES, complaint, count, _NOTABLE_FRAMES)
+        warning = f"skipping images whose stamps lie outside the {self._source}'s"
+        self._faults.add(Fault.UNCOVERED_FRAMES, warning, count, _TOLERATED_FRAMES)
 
 
 def _is_possible(sample: Sample) -> bool:
+    """Return whether a sample's values are finite and physically possible."""
     first, second = math.hypot(*sample[1]), math.hypot(*sample[2])
     if isinstance(sample, ImuSample):
         return first < _MAX_RAD_S and second < _MAX_M_S2
-    return first < _MAX_POSITION_M and abs(second - 1) < 0.05
+    return first < _MAX_POSITION_M and abs(second - 1) < _MAX_QUATERNION_NORM_ERROR

@@ -1,4 +1,4 @@
-"""A calibrated camera: between pixels and unit bearings."""
+"""The camera models, which convert between pixels and unit bearings."""
 
 import math
 from dataclasses import dataclass
@@ -8,33 +8,39 @@ import numpy as np
 from mr_slam_descriptors.numerics.compiled import kernel, kernel_part
 from mr_slam_descriptors.numerics.vectors import norm, scaled, store
 
+# A pixel counts as at least this angle. Calibrations and stamps are not good for less, so the
+# odometry would trust a camera of high resolution too much.
+_MIN_PIXEL_RAD = 0.002
+
 
 @dataclass(frozen=True)
 class Camera:
+    """A pinhole camera with radial-tangential or equidistant distortion, and its extrinsics."""
+
     T_imu_cam: np.ndarray  # (4, 4)
     size: tuple[int, int]  # width, height
     intrinsics: np.ndarray  # (4,): fx fy cx cy
-    distortion: (
-        np.ndarray
-    )  # k1 k2 p1 p2, then k3 to k6 or none, as OpenCV's; or equidistant k1 to k4
+    # This is OpenCV's k1 k2 p1 p2, with or without k3 to k6. An equidistant lens has k1 to k4.
+    distortion: np.ndarray
     equidistant: bool = False
 
     @property
     def pixel_rad(self) -> float:
-        """The angle of one pixel, but no finer than a calibration or a time stamp is good for."""
-        return max(1 / float(self.intrinsics[0]), 0.002)
+        """The angle of one pixel, which turns thresholds in pixels into angles."""
+        return max(1 / float(self.intrinsics[0]), _MIN_PIXEL_RAD)
 
     def pixels(self, p_cam: np.ndarray) -> np.ndarray:
-        """Where points (N, 3) appear. NaN for those behind the camera."""
+        """Project points (N, 3) to pixels (N, 2). Points behind the camera give NaN."""
         return _project(p_cam, self.intrinsics, self.distortion, self.equidistant)
 
     def bearings(self, pixels: np.ndarray) -> np.ndarray:
-        """Unit rays through pixels (N, 2). NaN where the lens model has no inverse."""
+        """Unproject pixels (N, 2) to unit rays (N, 3), or to NaN where the model has no inverse."""
         return _unproject(pixels, self.intrinsics, self.distortion, self.equidistant)
 
 
 @kernel_part
 def _distort(x: float, y: float, k: np.ndarray, equidistant: bool) -> tuple[float, float]:
+    """Apply the lens's distortion to normalised image coordinates."""
     r2 = x * x + y * y
     if equidistant:
         r = max(math.sqrt(r2), 1e-12)
@@ -63,21 +69,22 @@ def _project(p_cam: np.ndarray, K: np.ndarray, k: np.ndarray, equidistant: bool)
 
 @kernel("f8[:, ::1](f8[:, :], f8[:], f8[:], b1)")
 def _unproject(pixels: np.ndarray, K: np.ndarray, k: np.ndarray, equidistant: bool) -> np.ndarray:
-    """Newton's method on `_distort`, with finite differences so that it serves every lens."""
+    """Invert `_distort` by Newton's method, with finite differences so as to serve every lens."""
     bearings, step = np.empty((len(pixels), 3)), 1e-6
     for i in range(len(pixels)):
         goal_x, goal_y = (pixels[i, 0] - K[2]) / K[0], (pixels[i, 1] - K[3]) / K[1]
-        x, y, ray = goal_x, goal_y, (np.nan, np.nan, np.nan)
+        x, y = goal_x, goal_y
+        ray = (np.nan, np.nan, np.nan)
         for _ in range(20):
             u, v = _distort(x, y, k, equidistant)
-            miss_u, miss_v = goal_x - u, goal_y - v
-            if abs(miss_u) + abs(miss_v) < 1e-8:
+            residual_u, residual_v = goal_x - u, goal_y - v
+            if abs(residual_u) + abs(residual_v) < 1e-8:
                 ray = (x, y, 1.0)
                 break
             ux, vx = _distort(x + step, y, k, equidistant)
             uy, vy = _distort(x, y + step, k, equidistant)
             gain = step / ((ux - u) * (vy - v) - (uy - u) * (vx - v))
-            x += gain * ((vy - v) * miss_u - (uy - u) * miss_v)
-            y += gain * ((ux - u) * miss_v - (vx - v) * miss_u)
+            x += gain * ((vy - v) * residual_u - (uy - u) * residual_v)
+            y += gain * ((ux - u) * residual_v - (vx - v) * residual_u)
         store(bearings[i], scaled(ray, 1 / norm(ray)))
     return bearings

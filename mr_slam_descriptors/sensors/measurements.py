@@ -8,17 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+# A longer step between stamps is taken for a jump of the clock, and not for time that has passed.
 MAX_PAUSE_NS = 2_000_000_000
 
 
 class ImuSample(NamedTuple):
+    """One reading of the gyroscope and the accelerometer, in the IMU's frame."""
+
     stamp_ns: int
     gyro_rad_s: tuple[float, ...]  # x y z
     accel_m_s2: tuple[float, ...]  # x y z; at rest it points up
 
 
 class PoseSample(NamedTuple):
-    """From a robot's own odometry: its base, in a frame that has z up."""
+    """A pose of the robot's base from its own odometry, in a frame that has z up."""
 
     stamp_ns: int
     position_m: tuple[float, ...]  # x y z
@@ -27,6 +30,8 @@ class PoseSample(NamedTuple):
 
 @dataclass(frozen=True)
 class Frame:
+    """The grey images that a rig's cameras took at one instant."""
+
     stamp_ns: int
     images: tuple[np.ndarray, ...]  # (H, W) uint8 per camera; the second may be missing
 
@@ -36,11 +41,12 @@ Measurement = Sample | Frame
 
 
 def in_order(*streams: Iterable[Measurement]) -> Iterator[Measurement]:
+    """Merge streams that are each in order of time into one that is."""
     return heapq.merge(*streams, key=attrgetter("stamp_ns"))
 
 
 class Playtime:
-    """How long a stream has run, by its stamps. A leap ahead or a step back takes no time."""
+    """Measures how long a stream has run by its stamps, leaving out jumps of the clock."""
 
     def __init__(self, max_lag_ns: int = 0) -> None:
         """A stamp up to `max_lag_ns` behind the newest is from a slower sensor, not a step back."""

@@ -18,7 +18,7 @@ def wrong_unit(stamps: Iterable[float], kind: type) -> str | None:
     if len(distinct) < _MIN_STAMPS:
         return None
     # A driver may stamp a batch of samples all but alike, which would mislead a median step.
-    # So this is the mean step, without the stamps at both ends, which may be stray.
+    # So this is the mean step, without the stamps at both ends, which may be outliers.
     margin = len(distinct) // 10
     period = np.diff(distinct[margin : len(distinct) - margin]).mean()
     if period >= _MIN_PERIOD_NS[kind]:

@@ -22,7 +22,7 @@ def write_fleet(
 ) -> dict[str, Path]:
     """Write a recording for each robot below `output`, and return their folders."""
     files_to_replace(output, ROBOTS, overwrite)  # to refuse before the work
-    world, done = World.generate(seed), count(1)
+    world, frames_done = World.generate(seed), count(1)
     flights = (
         Flight(3 * seed, start_rad=0.0, take_off_s=1.0),
         Flight(3 * seed + 1, start_rad=2.1),
@@ -34,6 +34,6 @@ def write_fleet(
         for flight, cameras in zip(flights, _CAMERAS, strict=True)
     ]
     with ThreadPoolExecutor() as pool:
-        on_frame = repeat(lambda: on_frames(next(done)))
+        on_frame = repeat(lambda: on_frames(next(frames_done)))
         list(pool.map(record, folders.values(), simulations, on_frame))
     return folders

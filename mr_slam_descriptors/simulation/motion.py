@@ -9,16 +9,20 @@ from scipy.spatial.transform import Rotation
 
 from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, pose
 
+# A flight's lap is an ellipse that stays within the clear middle of the hall, and takes 24 s.
 _RADII_M = np.array([3.2, 2.0])
 _HEIGHT_M = 1.5
 _LAP_RATE_RAD_S = 0.26
+# Swaying gives the accelerations from which one camera gets its scale.
 _SWAY = np.array([0.18, 0.18, 0.25, 0.2, 0.06, 0.06])  # x y z in m; yaw, pitch and roll in rad
 AISLE_SPACING_M = 10.0
-_RAMP_S = 1.0
-_DIFFERENCE_S = 1e-3
+_RAMP_S = 1.0  # the time that a start or a stop takes
+_DIFFERENCE_S = 1e-3  # the step of finite differences, which trades truncation against rounding
 
 
 class Motion(Protocol):
+    """A path that gives the IMU's true poses (N, 4, 4) at any times (N,)."""
+
     def T_world_imu(self, times_s: np.ndarray) -> np.ndarray: ...
 
 
@@ -71,16 +75,19 @@ class Patrol:
     duration_s: float
 
     def T_world_imu(self, times_s: np.ndarray) -> np.ndarray:
-        rng, steps = np.random.default_rng(self.seed), np.array([1, 1j, -1, -1j])
+        rng = np.random.default_rng(self.seed)
+        steps = np.array([1, 1j, -1, -1j])  # positions on the floor are complex numbers, x + iy
         crossings = [complex(*rng.integers(self.aisles, size=2))]
         while len(crossings) < self.duration_s / AISLE_SPACING_M + 3:
             ways = crossings[-1] + steps
-            inside = (np.minimum(ways.real, ways.imag) >= 0) & ~np.isin(ways, crossings[-2:])
-            crossings.append(
-                rng.choice(ways[inside & (np.maximum(ways.real, ways.imag) < self.aisles)])
-            )
-        places = AISLE_SPACING_M * np.array(crossings)
-        halfway = np.interp(np.arange(0, len(places) - 1, 0.5), np.arange(len(places)), places)
+            inside = np.minimum(ways.real, ways.imag) >= 0
+            inside &= np.maximum(ways.real, ways.imag) < self.aisles
+            turning_back = np.isin(ways, crossings[-2:])
+            crossings.append(rng.choice(ways[inside & ~turning_back]))
+        waypoints = AISLE_SPACING_M * np.array(crossings)
+        halfway = np.interp(
+            np.arange(0, len(waypoints) - 1, 0.5), np.arange(len(waypoints)), waypoints
+        )
         path = CubicSpline(AISLE_SPACING_M * (np.arange(len(halfway)) - 1) / 2, halfway)
         sway = _SWAY * np.sin(rng.uniform(1, 2, 6) * times_s[:, None] + rng.uniform(0, 7, 6))
         xy, yaws = path(times_s), np.angle(path(times_s, 1))
@@ -90,7 +97,7 @@ class Patrol:
 
 
 def perfect_imu(motion: Motion, times_s: np.ndarray) -> np.ndarray:
-    """What a flawless gyroscope and accelerometer read, (N, 6)."""
+    """Return what a gyroscope and an accelerometer without noise or bias read, as (N, 6)."""
     before, now, after = (motion.T_world_imu(times_s + k * _DIFFERENCE_S) for k in (-1, 0, 1))
     turn = Rotation.from_matrix(before[:, :3, :3].swapaxes(1, 2) @ after[:, :3, :3])
     force = (before - 2 * now + after)[:, :3, 3] / _DIFFERENCE_S**2 + [0, 0, GRAVITY_M_S2]
@@ -99,6 +106,6 @@ def perfect_imu(motion: Motion, times_s: np.ndarray) -> np.ndarray:
 
 
 def _ramp(times_s: np.ndarray) -> np.ndarray:
-    """Zero before time zero, then easing into a slope of one with no jump in acceleration."""
+    """Return a ramp that is zero until time zero, and then eases smoothly into a slope of one."""
     share = np.clip(times_s / _RAMP_S, 0, 1)
     return _RAMP_S * (share**3 - share**4 / 2) + np.maximum(times_s - _RAMP_S, 0)

@@ -19,6 +19,7 @@ from mr_slam_descriptors.simulation.sensing import Simulation
 def record(
     folder: Path, simulation: Simulation, on_frame: Callable[[], None] = lambda: None
 ) -> None:
+    """Write a simulation's images, IMU samples, calibration and ground truth below `folder`."""
     root, rig, truth = folder / "mav0", simulation.rig, simulation.truth()
     with as_input_error(folder):
         stamps_ns, gyro, accel = map(np.array, zip(*simulation.samples(), strict=True))
@@ -29,14 +30,16 @@ def record(
         _write_table(root / TRUTH_TABLE, "p_x,p_y,p_z,q_w,q_x,q_y,q_z", truth.stamps_ns, rows)
 
         names = np.array([f"{stamp_ns}.png" for stamp_ns in truth.stamps_ns])
-        places = [root / f"cam{index}" for index in range(len(rig.cameras))]
-        for place, camera in zip(places, rig.cameras, strict=True):
-            _write_table(place / "data.csv", "filename", truth.stamps_ns, names)
-            (place / "sensor.yaml").write_text(yaml.safe_dump(_sensor_file(camera)))
-            (place / "data").mkdir(exist_ok=True)
+        camera_folders = [root / f"cam{index}" for index in range(len(rig.cameras))]
+        for camera_folder, camera in zip(camera_folders, rig.cameras, strict=True):
+            _write_table(camera_folder / "data.csv", "filename", truth.stamps_ns, names)
+            (camera_folder / "sensor.yaml").write_text(yaml.safe_dump(_sensor_file(camera)))
+            (camera_folder / "data").mkdir(exist_ok=True)
         for name, frame in zip(names, simulation.frames(), strict=True):
-            for place, image in zip(places, frame.images, strict=True):
-                (place / "data" / name).write_bytes(cv2.imencode(".png", image)[1].tobytes())
+            for camera_folder, image in zip(camera_folders, frame.images, strict=True):
+                (camera_folder / "data" / name).write_bytes(
+                    cv2.imencode(".png", image)[1].tobytes()
+                )
             on_frame()
 
 

@@ -1,7 +1,7 @@
-"""What a rig measures as it moves through a world."""
+"""Simulates the measurements of a rig that moves through a world."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,17 +17,24 @@ _BIAS_DEVIATIONS = np.repeat([0.02, 0.05], 3)  # rad/s, m/s^2
 
 
 def simulated_rig(cameras: int) -> Rig:
+    """Return a rig with an IMU and one or two cameras that look along the body's x axis."""
     R_imu_cam = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
-    lens = np.array([310.0, 310.0, 242.0, 158.0]), np.array([-0.2, 0.05, 0.0, 0.0])
-    mounts = [pose(R_imu_cam, np.array([0.04, left_m, 0.01])) for left_m in (0.05, -0.06)]
+    intrinsics = np.array([310.0, 310.0, 242.0, 158.0])
+    distortion = np.array([-0.2, 0.05, 0.0, 0.0])
+    extrinsics = [pose(R_imu_cam, np.array([0.04, left_m, 0.01])) for left_m in (0.05, -0.06)]
     return Rig(
-        tuple(Camera(T_imu_cam, (480, 320), *lens) for T_imu_cam in mounts[:cameras]),
+        tuple(
+            Camera(T_imu_cam, (480, 320), intrinsics, distortion)
+            for T_imu_cam in extrinsics[:cameras]
+        ),
         ImuNoise(2e-4, 2e-3, 2e-5, 2e-3),
     )
 
 
 @dataclass(frozen=True)
 class Simulation:
+    """One robot's recording, with rendered images and a noisy IMU."""
+
     world: World
     motion: Motion
     rig: Rig
@@ -38,18 +45,18 @@ class Simulation:
 
     @property
     def start_ns(self) -> int:
-        """No two robots' clocks agree."""
+        """The first frame's stamp. It depends on the seed, so that robots' clocks disagree."""
         return 1_700_000_000_000_000_000 + self.seed % 1000 * 987_654_321_000
 
     def truth(self) -> Trajectory:
-        """At each frame."""
+        """Return the true pose at each frame."""
         times_s = np.arange(round(self.duration_s * self.camera_hz)) / self.camera_hz
         return Trajectory(self._stamps_ns(times_s), self.motion.T_world_imu(times_s))
 
     def samples(self) -> Iterator[ImuSample]:
-        """With white noise on a wandering bias, made a second at a time."""
+        """Yield the IMU's samples, with white noise and a bias that does a random walk."""
         rng, rate_hz = np.random.default_rng([self.seed, 0]), self.imu_hz
-        white, walk = np.repeat(astuple(self.rig.imu_noise), 3).reshape(2, 6)
+        white, walk = np.repeat(self.rig.imu_noise.as_array(), 3).reshape(2, 6)
         biases = rng.normal(0, _BIAS_DEVIATIONS, (1, 6))
         for start_s in np.arange(-0.1, self.duration_s + 0.1):
             times_s = start_s + np.arange(rate_hz) / rate_hz
@@ -61,6 +68,7 @@ class Simulation:
                 yield ImuSample(stamp_ns, tuple(row[:3]), tuple(row[3:]))
 
     def frames(self) -> Iterator[Frame]:
+        """Yield the rendered frames, with sensor noise and a random gain for each camera."""
         rng, truth = np.random.default_rng([self.seed, 1]), self.truth()
         cameras = [(c.T_imu_cam, pixel_rays(c), rng.uniform(0.6, 1.0)) for c in self.rig.cameras]
         for stamp_ns, T_world_imu in zip(truth.stamps_ns.tolist(), truth.poses, strict=True):
@@ -72,6 +80,7 @@ class Simulation:
             yield Frame(stamp_ns, tuple(images))
 
     def read(self) -> Iterator[Measurement]:
+        """Yield all measurements in order of time, as a recording does."""
         return in_order(self.samples(), self.frames())
 
     def _stamps_ns(self, times_s: np.ndarray) -> np.ndarray:
@@ -79,6 +88,7 @@ class Simulation:
 
 
 def pixel_rays(camera: Camera) -> np.ndarray:
+    """Return the unit ray through every pixel, as (3, H, W)."""
     width, height = camera.size
     pixels = np.indices((height, width), float)[::-1].reshape(2, -1).T
     return camera.bearings(pixels).T.reshape(3, height, width).astype(np.float32, order="C")

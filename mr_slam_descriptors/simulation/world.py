@@ -17,13 +17,17 @@ _SHAPES_PER_PAINTING = 3500
 
 @dataclass(frozen=True)
 class World:
-    """The origin is the middle of the floor. Each way that a surface can face has a painting."""
+    """A textured hall to render images of. The origin is the middle of the floor.
+
+    Each of the six directions that a surface can face has its own texture, called a painting.
+    """
 
     boxes: np.ndarray  # (B, 2, 3): low and high corners; the first is the hall
     paintings: np.ndarray  # (6 * side, side) uint8
 
     @classmethod
     def generate(cls, seed: int) -> "World":
+        """Return a hall whose boxes and textures are drawn from the seed."""
         rng, half = np.random.default_rng(seed), _HALL_M[:2] / 2
         boxes = [[[*-half, 0.0], [*half, _HALL_M[2]]]]
         while len(boxes) <= _BOXES:
@@ -33,7 +37,7 @@ class World:
         return cls(np.array(boxes), np.vstack([_paint(rng) for _ in range(6)]))
 
     def render(self, T_world_cam: np.ndarray, rays_cam: np.ndarray) -> np.ndarray:
-        """The grey level along each of the rays (3, H, W)."""
+        """Return the grey image (H, W) that a camera sees along its rays (3, H, W)."""
         rays = T_world_cam[:3, :3].astype(np.float32) @ rays_cam.reshape(3, -1)
         boxes = (self.boxes - T_world_cam[:3, 3]).astype(np.float32)
         texels = _trace(boxes, rays).reshape(2, *rays_cam.shape[1:])
@@ -41,7 +45,7 @@ class World:
 
 
 def _paint(rng: np.random.Generator) -> np.ndarray:
-    """Overlapping triangles of all sizes, the small on top."""
+    """Return a texture of overlapping triangles of all sizes, with the small ones on top."""
     painting = np.full((_PAINTING_PX, _PAINTING_PX), 128, np.uint8)
     sizes_px = np.sort(6 / rng.uniform(0.003, 1, _SHAPES_PER_PAINTING) ** 0.55)[::-1]
     for size_px in sizes_px:
@@ -52,17 +56,17 @@ def _paint(rng: np.random.Generator) -> np.ndarray:
 
 @kernel("f4[:, ::1](f4[:, :, ::1], f4[:, ::1])")
 def _trace(boxes: np.ndarray, rays: np.ndarray) -> np.ndarray:
-    """The texel that each ray from the origin meets, by the slab method."""
+    """Return the texel (2, N) that each ray from the origin hits, found by the slab method."""
     count = rays.shape[1]
     reach, faced = np.full(count, np.inf, np.float32), np.zeros(count, np.int32)
-    slopes = np.empty_like(rays)
+    inverse_rays = np.empty_like(rays)
     for axis in range(3):
         for i in range(count):
-            slopes[axis, i] = np.float32(1) / rays[axis, i]
+            inverse_rays[axis, i] = np.float32(1) / rays[axis, i]
     for box in range(len(boxes)):
         (x0, y0, z0), (x1, y1, z1) = boxes[box, 0], boxes[box, 1]
         for i in range(count):
-            a, b, c = slopes[0, i], slopes[1, i], slopes[2, i]
+            a, b, c = inverse_rays[0, i], inverse_rays[1, i], inverse_rays[2, i]
             x, y, z = min(x0 * a, x1 * a), min(y0 * b, y1 * b), min(z0 * c, z1 * c)
             far_x, far_y, far_z = max(x0 * a, x1 * a), max(y0 * b, y1 * b), max(z0 * c, z1 * c)
             leave = min(far_x, far_y, far_z)
@@ -75,7 +79,7 @@ def _trace(boxes: np.ndarray, rays: np.ndarray) -> np.ndarray:
     texels = np.empty((2, count), np.float32)
     for i in range(count):
         across, down = (faced[i] + 1) % 3, (faced[i] + 2) % 3
-        painting = 2 * faced[i] + (rays[faced[i], i] > 0)
+        painting = 2 * faced[i] + (1 if rays[faced[i], i] > 0 else 0)
         texels[0, i] = (reach[i] * rays[across, i] - boxes[0, 0, across]) * _TEXELS_PER_M
         texels[1, i] = (reach[i] * rays[down, i] - boxes[0, 0, down]) * _TEXELS_PER_M
         texels[1, i] += painting * _PAINTING_PX

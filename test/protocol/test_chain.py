@@ -8,8 +8,8 @@ from mr_slam_descriptors.protocol.chain import TrackChain, Tracks
 from scenes import random_pose
 
 
-def views(seed, count=12):
-    """A camera wanders among 60 points. Each view has some of them, in any order."""
+def keyframes(seed, count=12):
+    """A camera wanders among 60 points. Each keyframe observes some of them, in any order."""
     rng, T_odom_cam = np.random.default_rng(seed), np.eye(4)
     points = rng.uniform((-4, -4, 3), (4, 4, 20), (60, 3))
     codes = rng.integers(256, size=(60, 8), dtype=np.uint8)
@@ -34,7 +34,7 @@ def assert_among(got, sent):
 @given(st.integers(0, 1000))
 def test_tracks_arrive_to_within_a_step_and_keep_their_identity_though_poses_are_rounded(seed):
     robot, server, before = TrackChain(), TrackChain(), {}
-    for T_odom_cam, sent in views(seed):
+    for T_odom_cam, sent in keyframes(seed):
         changes = robot.pack(T_odom_cam, sent)
         got = server.unpack(from_vector(to_vector(T_odom_cam).round(4)), changes)
         now = dict(zip(assert_among(got, sent).tolist(), got.ids.tolist(), strict=True))
@@ -55,7 +55,7 @@ def test_a_track_without_a_range_keeps_the_expected_one():
 
 def test_after_a_lost_keyframe_what_arrives_is_right_and_new_tracks_fill_in():
     robot, server, missing = TrackChain(), TrackChain(), []
-    for index, (T_odom_cam, sent) in enumerate(views(4, count=30)):
+    for index, (T_odom_cam, sent) in enumerate(keyframes(4, count=30)):
         changes = robot.pack(T_odom_cam, sent)
         if index == 1:
             server.break_off()

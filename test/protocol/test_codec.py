@@ -22,10 +22,10 @@ U32 = st.integers(0, 2**32 - 2)
 def random_keyframe(seed, tracks):
     rng = np.random.default_rng(seed)
     kept = rng.random(tracks) < 0.6
-    renewed, born = rng.random(kept.sum()) < 0.2, tracks - kept.sum()
+    redescribed, new = rng.random(kept.sum()) < 0.2, tracks - kept.sum()
     numbers = rng.standard_cauchy((tracks, 4)).clip(-999, 999).astype(int) * [1, 0, 3, 9]
-    codes = rng.integers(256, size=(renewed.sum() + born, 8), dtype=np.uint8)
-    changes = TrackChanges(kept, numbers[born:], numbers[:born], renewed, codes)
+    codes = rng.integers(256, size=(redescribed.sum() + new, 8), dtype=np.uint8)
+    changes = TrackChanges(kept, numbers[new:], numbers[:new], redescribed, codes)
     imu = ImuPreintegration(
         *rng.normal(size=(3, 3)), rng.normal(size=6), 10 ** rng.uniform(-6, -1, 4)
     )
@@ -34,10 +34,10 @@ def random_keyframe(seed, tracks):
         int(rng.integers(2**62)),
         *poses,
         seed % 3 == 0,
-        [imu, None][seed % 2],
+        None if seed % 2 else imu,
         changes,
         seed % 5 == 0,
-        rng.bytes(64 * (seed % 7 < 3)),
+        rng.bytes(64 if seed % 7 < 3 else 0),
     )
 
 
@@ -61,8 +61,8 @@ def test_a_keyframe_survives_to_within_its_quantisation(seed, tracks, session, s
     np.testing.assert_equal(vars(a.tracks), vars(b.tracks))
     np.testing.assert_allclose([a.T_odom_imu, a.T_imu_cam], [b.T_odom_imu, b.T_imu_cam], atol=6e-5)
     if b.imu:
-        (*sums, noise), (*true_sums, true_noise) = vars(a.imu).values(), vars(b.imu).values()
-        np.testing.assert_allclose(np.concatenate(sums), np.concatenate(true_sums), atol=2.6e-4)
+        (*motion, noise), (*true_motion, true_noise) = vars(a.imu).values(), vars(b.imu).values()
+        np.testing.assert_allclose(np.concatenate(motion), np.concatenate(true_motion), atol=2.6e-4)
         np.testing.assert_allclose(noise, true_noise, rtol=0.06)
 
 
@@ -73,9 +73,9 @@ def test_integers_are_packed_as_documented():
 
 
 def test_the_bytes_are_those_of_the_documented_format():
-    farewell = "4d520302 00000000 0000 00000000 00000000 0700000000000000"
-    farewell += "0a000000 00002040 0038 003e 0034 03 616461 000fe4"
-    assert encode(uplink(None)) == resealed(bytes.fromhex(farewell) + bytes(4))
+    end_of_stream = "4d520302 00000000 0000 00000000 00000000 0700000000000000"
+    end_of_stream += "0a000000 00002040 0038 003e 0034 03 616461 000fe4"
+    assert encode(uplink(None)) == resealed(bytes.fromhex(end_of_stream) + bytes(4))
     correction = "4d520303 09000000 0100 02000000 06000000 03000000" + "00000000" * 6 + "0000803f"
     assert encode(Correction(9, 1, 2, 6, 3, np.eye(4))) == resealed(
         bytes.fromhex(correction) + bytes(4)
@@ -90,7 +90,7 @@ def test_any_flipped_bit_or_cut_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("data", "complaint"),
+    ("data", "reason"),
     [
         (resealed(MESSAGE[:2] + b"\x09" + MESSAGE[3:]), "version 9"),
         (bytes(MAX_BYTES + 1), "over the limit"),
@@ -99,10 +99,10 @@ def test_any_flipped_bit_or_cut_is_refused():
     ],
     ids=range(4),
 )
-def test_a_refusal_says_why(data, complaint):
-    with pytest.raises(ProtocolError, match=complaint):
+def test_a_refusal_says_why(data, reason):
+    with pytest.raises(ProtocolError, match=reason):
         decode(data)
-    assert complaint in describe(data)
+    assert reason in describe(data)
 
 
 def test_a_message_prints_readably():

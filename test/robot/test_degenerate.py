@@ -11,7 +11,7 @@ from mr_slam_descriptors.numerics.geometry import pose, to_row, unit
 from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.robot.odometry.external import ExternalOdometry
 from mr_slam_descriptors.robot.odometry.filter import Filter
-from mr_slam_descriptors.robot.odometry.tracker import Tracker, View
+from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame, Tracker
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.sensors.measurements import Frame, PoseSample, in_order
 from mr_slam_descriptors.sensors.rig import Rig
@@ -46,17 +46,17 @@ def test_degenerate_input_gives_only_finite_poses_and_readable_messages(motion, 
 
 
 @pytest.mark.parametrize("offset_rad", [1e-6, 1e-16])
-def test_false_matches_at_the_epipole_of_slow_images_bend_no_pose(offset_rad, monkeypatch):
+def test_false_matches_at_the_epipole_of_slow_images_move_no_pose(offset_rad, monkeypatch):
     """The robot backs 4 m between images, so the landmark starts at the last camera's centre."""
     rng = np.random.default_rng(0)
 
-    def view(_, frame):
+    def observe(_, frame):
         rays = unit(np.column_stack([rng.normal(0, offset_rad, (40, 2)), np.ones(40)]))
         ids = frame.stamp_ns // period_ns * 20 + np.arange(40)
-        return View(frame.stamp_ns, ids, rays[:, None], ())
+        return TrackedFrame(frame.stamp_ns, ids, rays[:, None], ())
 
     period_ns = 1_666_666_667
-    monkeypatch.setattr(Tracker, "view", view)
+    monkeypatch.setattr(Tracker, "observe", observe)
     odometry = ExternalOdometry(Rig(simulated_rig(1).cameras), 150, logging.getLogger())
     for index in range(20):
         odometry.samples.append(PoseSample(index * period_ns, (-4.0 * index, 0, 0), (0, 0, 0, 1)))
@@ -71,7 +71,7 @@ def test_singular_equations_make_the_odometry_start_again(monkeypatch, caplog):
     robot, solve = Robot("ada", flight.rig), Filter.solve
 
     def solve_or_fail(self, equations):
-        if self.window.views[-1].stamp_ns == flight.start_ns + 10**9:
+        if self.window.clones[-1].stamp_ns == flight.start_ns + 10**9:
             raise np.linalg.LinAlgError("Singular matrix")
         solve(self, equations)
 

@@ -130,10 +130,5 @@ def test_a_keyframe_that_the_server_would_refuse_is_never_queued(flight, caplog)
 
 def test_a_sensor_that_lags_in_a_shared_stream_adds_no_playing_time():
     playtime = Playtime(max_lag_ns=100)
-    assert [playtime.advance(stamp_ns) for stamp_ns in (500, 450, 510, 460, 520)] == [
-        0,
-        0,
-        10,
-        0,
-        10,
-    ]
+    steps_ns = [playtime.advance(stamp_ns) for stamp_ns in (500, 450, 510, 460, 520)]
+    assert steps_ns == [0, 0, 10, 0, 10]

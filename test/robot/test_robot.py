@@ -24,12 +24,12 @@ def clean():
 
 
 def test_a_track_is_described_far_less_often_than_it_is_sent(clean):
-    *messages, farewell = clean.messages
+    *messages, end_of_stream = clean.messages
     keyframes = [message.keyframe for message in messages]
     assert len(keyframes) >= 12
     described = sum(len(k.tracks.descriptors) for k in keyframes)
-    assert described < 0.5 * sum(len(k.tracks.born) + len(k.tracks.residuals) for k in keyframes)
-    assert (farewell.keyframe, farewell.statistics.frames) == (None, 120)
+    assert described < 0.5 * sum(len(k.tracks.new) + len(k.tracks.residuals) for k in keyframes)
+    assert (end_of_stream.keyframe, end_of_stream.statistics.frames) == (None, 120)
 
 
 @pytest.mark.parametrize("budget", [500, 1200])
@@ -40,7 +40,7 @@ def test_a_robot_keeps_its_budget_and_uses_it(budget):
     assert np.diff(path.stamps_ns).max() < 10**9
 
 
-def test_the_imu_sums_carry_one_keyframe_to_the_next(clean):
+def test_the_imu_preintegration_carries_one_keyframe_to_the_next(clean):
     truth = dict(zip(clean.truth.stamps_ns.tolist(), clean.truth.poses, strict=True))
     for a, b in pairwise(clean.server.sessions[0].keyframes[5:]):
         start, period_s = a.stamp_ns - FLIGHT.start_ns, (b.stamp_ns - a.stamp_ns) * 1e-9
@@ -89,8 +89,8 @@ def push(**errors):
     ("fault", "duration_s", "reason"),
     [
         (cover, 2.5, "too few corners"),
-        (lambda item: [item] * isinstance(item, ImuSample), 2.5, "too few corners"),
-        (lambda item: [item] * isinstance(item, Frame), 1.0, "IMU was silent"),
+        (lambda item: [item] if isinstance(item, ImuSample) else [], 2.5, "too few corners"),
+        (lambda item: [item] if isinstance(item, Frame) else [], 1.0, "IMU was silent"),
         (push(accel_m_s2=[0, 3, 0]), 1.0, "starting again"),
         (push(gyro_rad_s=[0, 0, 1]), 0.3, "contradict"),
     ],
@@ -127,9 +127,9 @@ def restamped(item, shift_s):
 
 
 @pytest.mark.parametrize("shift_s", [1000, 0.5, -1000])
-def test_a_stray_stamp_changes_nothing(clean, shift_s):
+def test_an_outlier_stamp_changes_nothing(clean, shift_s):
     def change(age_s, item):
-        return [restamped(item, shift_s)] * (age_s in (0.0, 3.0)) + [item]
+        return [restamped(item, shift_s), item] if age_s in (0.0, 3.0) else [item]
 
     np.testing.assert_array_equal(Run.of(FLIGHT, change).odometry.poses, clean.odometry.poses)
 
@@ -142,19 +142,19 @@ def test_a_clock_that_steps_starts_a_new_session(shift_s):
 
 
 @pytest.mark.parametrize(
-    ("cameras", "imu_s", "complaint"), [(2, 9, "using one camera"), (1, 3, "outside the IMU's")]
+    ("cameras", "imu_s", "warning"), [(2, 9, "using one camera"), (1, 3, "outside the IMU's")]
 )
-def test_a_sensor_that_falls_away_is_reported(cameras, imu_s, complaint, caplog):
+def test_a_sensor_that_falls_away_is_reported(cameras, imu_s, warning, caplog):
     def change(age_s, item):
-        return [item] * (isinstance(item, Frame) or age_s < imu_s)
+        return [item] if isinstance(item, Frame) or age_s < imu_s else []
 
     assert Run.of(FLIGHT, change, rig=simulated_rig(cameras)).error_m < 0.04
-    assert [complaint in line for line in caplog.messages] == [True]
+    assert [warning in line for line in caplog.messages] == [True]
 
 
 def test_dropped_frames_are_counted_reported_and_survived(caplog):
     def change(age_s, item):
-        return [item] * (not isinstance(item, Frame) or round(20 * age_s) not in (50, 70, 71))
+        return [] if isinstance(item, Frame) and round(20 * age_s) in (50, 70, 71) else [item]
 
     run = Run.of(FLIGHT, change)
     assert (+run.robot.faults.counts, len(caplog.records)) == ({"missing_frames": 3}, 1)
@@ -166,7 +166,7 @@ def test_dropped_frames_are_counted_reported_and_survived(caplog):
     [
         (cover, "corners"),
         (lambda item: [restamped(item, -500 * isinstance(item, ImuSample))], "same clock"),
-        (lambda item: [item] * (item.stamp_ns < FLIGHT.start_ns + 5e8), "not moving enough"),
+        (lambda item: [item] if item.stamp_ns < FLIGHT.start_ns + 5e8 else [], "not moving enough"),
     ],
 )
 def test_a_robot_without_poses_says_what_it_waits_for(change, words, clean):

@@ -1,1 +1,1 @@
-"""64 bits for each corner: patch cutting and the ONNX student."""
+"""Computes a 64-bit descriptor for each corner, and optionally a place code for an image."""

@@ -17,6 +17,8 @@ _LOAD_FAILURES = (
 
 
 class Network:
+    """Runs an ONNX model that has one input and one output, and binarises the output."""
+
     def __init__(self, path: Path) -> None:
         # The package's switch comes too late for a program that imported ONNX Runtime before it.
         onnxruntime.disable_telemetry_events()
@@ -32,6 +34,7 @@ class Network:
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def require(self, fits: bool, expected: str) -> None:
+        """Raise `InputError` unless the input is float32 and the caller found that it `fits`."""
         if not fits or self._input.type != "tensor(float)":
             raise InputError(
                 f"{self._path}: expected a model from float32 {expected}, but it takes "
@@ -39,5 +42,6 @@ class Network:
             )
 
     def packed_signs(self, batch: np.ndarray) -> np.ndarray:
+        """Run the model, and return a bit for each output, set if it is positive, in bytes."""
         (outputs,) = self._session.run(None, {self._input.name: batch})
         return np.packbits(outputs > 0, axis=1)

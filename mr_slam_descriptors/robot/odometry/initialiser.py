@@ -1,8 +1,8 @@
-"""Finds the first state, at rest or in flight, from a few seconds of views.
+"""Static and dynamic initialisation of the filter, from a few seconds of frames.
 
-In flight, the IMU's samples fix the whole path up to its initial tilt, velocity and gyroscope
+In motion, the IMU's samples fix the whole path up to its initial tilt, velocity and gyroscope
 bias. Gauss-Newton finds those eight numbers from the tracks. It starts with every landmark held
-at one depth, where the problem has a single minimum, and releases them by degrees.
+at one depth, where the problem has a single minimum, and weakens that prior step by step.
 """
 
 from itertools import pairwise
@@ -11,128 +11,179 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mr_slam_descriptors.numerics.geometry import pose, unit
+from mr_slam_descriptors.numerics.robust import cauchy_weight
 from mr_slam_descriptors.robot.odometry import inertial
 from mr_slam_descriptors.robot.odometry.filter import Filter
 from mr_slam_descriptors.robot.odometry.inertial import ImuState
 from mr_slam_descriptors.robot.odometry.samples import SampleBuffer
-from mr_slam_descriptors.robot.odometry.tracker import View
+from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame
 from mr_slam_descriptors.robot.odometry.update import update
-from mr_slam_descriptors.robot.odometry.window import FREE_DEPTH, LENGTH, Window
-from mr_slam_descriptors.sensors.rig import Rig
+from mr_slam_descriptors.robot.odometry.window import MAX_CLONES, WEAK_DEPTH_PRIOR, Window
+from mr_slam_descriptors.sensors.rig import ImuNoise, Rig
 
+# A longer span shows the scale better, but the accelerometer's unknown bias distorts it more.
 MAX_SPAN_NS = 3_000_000_000
-_MIN_SPAN_NS = {1: 1_000_000_000, 2: 400_000_000}  # by the number of cameras
+# These are by the number of cameras. Stereo gives the scale at once, so it needs less motion.
+_MIN_SPAN_NS = {1: 1_000_000_000, 2: 400_000_000}
+# More frequent attempts start sooner, but each costs a dozen Gauss-Newton steps.
 _RETRY_NS = 280_000_000
+# Fewer tracks would allow a start in barer scenes, but let a few outliers decide it.
 _MIN_TRACKS = 20
-_MAX_SCALE_ERROR = 0.1
-_PULLS = (1.0, 1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, *[FREE_DEPTH] * 4)
+# Two observations of a track leave too little to reveal that it is an outlier.
+_MIN_OBSERVATIONS = 3
+# A start needs this share of tracks to fit, and the scale's relative standard deviation to be
+# below this. Stricter bounds give fewer bad starts and longer waits.
+_MIN_INLIER_SHARE = 0.7
+_MAX_SCALE_SIGMA = 0.1
+# The weight of the depth prior at each Gauss-Newton step. A faster decline saves steps, but risks
+# a wrong minimum.
+_DEPTH_PRIORS = (1.0, 1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6) + (WEAK_DEPTH_PRIOR,) * 4
 
-# Deviations, in the order of the IMU's error. Yaw and position are zero by definition.
-_IN_FLIGHT = np.array([0.2, 0.2, 0, 0, 0, 0, 3, 3, 3, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1])
-_AT_REST = np.array([0.02, 0.02, 0, 0, 0, 0, 0.02, 0.02, 0.02, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1])
-_SOUGHT = np.array([0, 1, 6, 7, 8, 9, 10, 11])
+# These are the first state's standard deviations, in the order of the IMU's error. Yaw and position
+# are zero by definition. In motion they are loose, as the same tracks then update the filter.
+_DYNAMIC_SIGMAS = np.array([0.2, 0.2, 0, 0, 0, 0, 3, 3, 3, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1])
+_STATIC_SIGMAS = np.array(
+    [0.02, 0.02, 0, 0, 0, 0, 0.02, 0.02, 0.02, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1]
+)
+_UNKNOWNS = np.array([0, 1, 6, 7, 8, 9, 10, 11])  # tilt, velocity and gyroscope bias
 
 
 class Initialiser:
+    """Collects frames until they determine the first state, and then builds a filter."""
+
     def __init__(self, rig: Rig, imu: SampleBuffer) -> None:
         self._rig, self._imu = rig, imu
-        self._views: list[View] = []
+        self._frames: list[TrackedFrame] = []
         self._next_try_ns = 0
 
     @property
     def sees_corners(self) -> bool:
-        return bool(self._views)
+        """Whether the last frame had enough tracks."""
+        return bool(self._frames)
 
-    def add_view(self, view: View, still_since_ns: int | None) -> Filter | None:
-        """A filter that has reached `view`, once the views so far determine one."""
-        oldest_ns = view.stamp_ns - MAX_SPAN_NS
-        self._views = [v for v in self._views if v.stamp_ns >= oldest_ns] + [view]
-        if len(view.ids) < _MIN_TRACKS:
-            self._views = []
+    def add_frame(self, frame: TrackedFrame, stationary_since_ns: int | None) -> Filter | None:
+        """Add a frame, and return a filter that has reached it if one can now be initialised."""
+        oldest_ns = frame.stamp_ns - MAX_SPAN_NS
+        self._frames = [each for each in self._frames if each.stamp_ns >= oldest_ns] + [frame]
+        if len(frame.ids) < _MIN_TRACKS:
+            self._frames = []
             return None
-        if still_since_ns is not None:
-            return self._start_at_rest([v for v in self._views if v.stamp_ns >= still_since_ns])
-        span_ns = view.stamp_ns - self._views[0].stamp_ns
-        if span_ns < _MIN_SPAN_NS[len(self._rig.cameras)] or view.stamp_ns < self._next_try_ns:
+        if stationary_since_ns is not None:
+            return self._initialise_static(
+                [each for each in self._frames if each.stamp_ns >= stationary_since_ns]
+            )
+        span_ns = frame.stamp_ns - self._frames[0].stamp_ns
+        if span_ns < _MIN_SPAN_NS[len(self._rig.cameras)] or frame.stamp_ns < self._next_try_ns:
             return None
-        self._next_try_ns = view.stamp_ns + _RETRY_NS
-        chosen = np.linspace(0, len(self._views) - 1, min(len(self._views), LENGTH))
-        return self._start_in_flight([self._views[round(index)] for index in chosen])
+        self._next_try_ns = frame.stamp_ns + _RETRY_NS
+        chosen = np.linspace(0, len(self._frames) - 1, min(len(self._frames), MAX_CLONES))
+        return self._initialise_dynamic([self._frames[round(index)] for index in chosen])
 
-    def _start_at_rest(self, views: list[View]) -> Filter:
-        samples = self._imu.between(views[0].stamp_ns, views[-1].stamp_ns)
+    def _initialise_static(self, frames: list[TrackedFrame]) -> Filter:
+        """Take gravity and the gyroscope's bias from the mean of the samples at rest."""
+        samples = self._imu.between(frames[0].stamp_ns, frames[-1].stamp_ns)
         bias = np.concatenate([samples[:, 1:4].mean(axis=0), np.zeros(3)])
-        state = _levelled(views[0].stamp_ns, samples[:, 4:].mean(axis=0), bias)
-        started = self._replay(state, _AT_REST, views[-LENGTH:])
-        update(started, views[0].stamp_ns, everything=True)
-        return started
+        state = _gravity_aligned_state(frames[0].stamp_ns, samples[:, 4:].mean(axis=0), bias)
+        filter_ = self._build_filter(state, _STATIC_SIGMAS, frames[-MAX_CLONES:])
+        update(filter_, frames[0].stamp_ns, use_all_tracks=True)
+        return filter_
 
-    def _start_in_flight(self, views: list[View]) -> Filter | None:
-        legs = [self._imu.between(a.stamp_ns, b.stamp_ns) for a, b in pairwise(views)]
-        state = _levelled(views[0].stamp_ns, legs[0][:, 4:].mean(axis=0), np.zeros(6))
+    def _initialise_dynamic(self, frames: list[TrackedFrame]) -> Filter | None:
+        """Solve for the first state in motion. Return None if the solution is not good enough."""
+        intervals = [self._imu.between(a.stamp_ns, b.stamp_ns) for a, b in pairwise(frames)]
+        state = _gravity_aligned_state(
+            frames[0].stamp_ns, intervals[0][:, 4:].mean(axis=0), np.zeros(6)
+        )
         window = Window(self._rig.cameras)
-        for view in views:
-            window.append(view, state.T_odom_imu)
-        bearings = window.bearings[window.seen.sum(axis=1) >= 3]
+        for frame in frames:
+            window.append(frame, state.T_odom_imu)
+        bearings = window.bearings[window.observed.sum(axis=1) >= _MIN_OBSERVATIONS]
         if len(bearings) < _MIN_TRACKS:
             return None
-        for pull in _PULLS:
-            state = self._improve(state, legs, window, bearings, pull)
+        for depth_prior in _DEPTH_PRIORS:
+            state = self._gauss_newton_step(state, intervals, window, bearings, depth_prior)
 
-        started = self._replay(state, _IN_FLIGHT, views)
-        update(started, None, everything=True)
-        fit = started.window.triangulate(bearings)
-        sound = (fit.errors_rad < window.noise_rad) & (fit.points[:, 2] > 0)
-        return started if sound.mean() > 0.7 and _scale_error(started) < _MAX_SCALE_ERROR else None
+        filter_ = self._build_filter(state, _DYNAMIC_SIGMAS, frames)
+        update(filter_, None, use_all_tracks=True)
+        fit = filter_.window.triangulate(bearings)
+        inliers = (fit.residuals_rad < window.noise_rad) & (fit.points[:, 2] > 0)
+        if inliers.mean() > _MIN_INLIER_SHARE and _scale_sigma(filter_) < _MAX_SCALE_SIGMA:
+            return filter_
+        return None
 
-    def _improve(
+    def _gauss_newton_step(
         self,
         state: ImuState,
-        legs: list[np.ndarray],
+        intervals: list[np.ndarray],
         window: Window,
         bearings: np.ndarray,
-        pull: float,
+        depth_prior: float,
     ) -> ImuState:
-        """One Gauss-Newton step on the first state, with the landmarks eliminated."""
-        reached, transitions = [state], [np.eye(inertial.SIZE)]
-        for samples, view in zip(legs, window.views[1:], strict=True):
-            end, transition, _ = inertial.propagate(
-                reached[-1], samples, view.stamp_ns, self._rig.imu_noise
-            )
-            reached.append(end)
-            transitions.append(transition @ transitions[-1])
-        window.T_odom_imu = np.array([each.T_odom_imu for each in reached])
-        poses_by_state = np.array(transitions)[:, :6, _SOUGHT].reshape(-1, len(_SOUGHT))
-
-        fit = window.triangulate(bearings, pull=pull)
-        fit = fit.subset(np.isfinite(fit.errors_rad + fit.deviations))
-        scale = max(np.median(fit.errors_rad), window.noise_rad / 2)
-        equations, _, _ = window.normal_equations(
-            fit, 1 / (1 + (fit.errors_rad / scale) ** 2), 0, pull
+        """Return the first state after one Gauss-Newton step, with the landmarks eliminated."""
+        stamps_ns = [clone.stamp_ns for clone in window.clones[1:]]
+        window.T_odom_imu, jacobian = propagate_path(
+            state, intervals, stamps_ns, self._rig.imu_noise
         )
-        of_poses = poses_by_state.T @ equations[window.lenses.size : -1, window.lenses.size :]
-        system = of_poses[:, :-1] @ poses_by_state + np.diag(_IN_FLIGHT[_SOUGHT] ** -2)
+        poses_by_state = jacobian[:, :, _UNKNOWNS].reshape(-1, len(_UNKNOWNS))
+
+        fit = window.triangulate(bearings, depth_prior=depth_prior)
+        fit = fit.subset(np.isfinite(fit.residuals_rad + fit.inverse_depth_sigmas))
+        width_rad = max(np.median(fit.residuals_rad), window.noise_rad / 2)
+        weights = cauchy_weight((fit.residuals_rad / width_rad) ** 2)
+        equations, _, _ = window.normal_equations(fit, weights, depth_prior=depth_prior)
+        first_pose = window.calibration.size
+        projected = poses_by_state.T @ equations[first_pose:-1, first_pose:]
+        system = projected[:, :-1] @ poses_by_state + np.diag(_DYNAMIC_SIGMAS[_UNKNOWNS] ** -2)
         error = np.zeros(inertial.SIZE)
-        error[_SOUGHT] = np.linalg.solve(system, of_poses[:, -1])
+        error[_UNKNOWNS] = np.linalg.solve(system, projected[:, -1])
         return state.corrected(error)
 
-    def _replay(self, state: ImuState, deviations: np.ndarray, views: list[View]) -> Filter:
-        started = Filter(self._rig, state, np.diag(deviations**2))
-        for view in views:
-            started.predict(self._imu, view.stamp_ns)
-            started.add_view(view)
-        return started
+    def _build_filter(
+        self, state: ImuState, sigmas: np.ndarray, frames: list[TrackedFrame]
+    ) -> Filter:
+        """Start a filter at `state`, and propagate it through the frames with a clone at each."""
+        filter_ = Filter(self._rig, state, np.diag(sigmas**2))
+        for frame in frames:
+            filter_.predict(self._imu, frame.stamp_ns)
+            filter_.add_clone(frame)
+        return filter_
 
 
-def _levelled(stamp_ns: int, up_imu: np.ndarray, bias: np.ndarray) -> ImuState:
+def _gravity_aligned_state(stamp_ns: int, up_imu: np.ndarray, bias: np.ndarray) -> ImuState:
+    """Return a state at rest at the origin, with the smallest rotation that takes `up_imu` to z.
+
+    `Rotation.align_vectors` cannot do this in ROS 2 Jazzy's SciPy 1.11: given a single vector, it
+    warns and returns an arbitrary yaw.
+    """
     x, y, z = up_imu
     axis = np.array([y, -x, 0]) if x or y else np.array([1.0, 0, 0])
     R_odom_imu = Rotation.from_rotvec(unit(axis) * np.arctan2(np.hypot(x, y), z)).as_matrix()
     return ImuState(stamp_ns, pose(R_odom_imu, np.zeros(3)), np.zeros(3), bias)
 
 
-def _scale_error(started: Filter) -> float:
-    """The deviation of the path's size, as a share of it. The path starts at the origin."""
-    positions = started.window.T_odom_imu[:, :3, 3]
-    slope = np.hstack([np.zeros_like(positions), positions]).ravel() / np.square(positions).sum()
-    return float(np.sqrt(slope @ started.covariance[started.pose_rows, started.pose_rows] @ slope))
+def propagate_path(
+    state: ImuState, intervals: list[np.ndarray], stamps_ns: list[int], noise: ImuNoise
+) -> tuple[np.ndarray, np.ndarray]:
+    """Propagate a state through intervals of samples, each of which ends at one of the stamps.
+
+    Return the poses (N + 1, 4, 4) from the first state on, and their errors' Jacobians
+    (N + 1, 6, 15) by the first state's error.
+    """
+    poses, transitions = [state.T_odom_imu], [np.eye(inertial.SIZE)]
+    for samples, stamp_ns in zip(intervals, stamps_ns, strict=True):
+        state, transition, _ = inertial.propagate(state, samples, stamp_ns, noise)
+        poses.append(state.T_odom_imu)
+        transitions.append(transition @ transitions[-1])
+    return np.array(poses), np.array(transitions)[:, :6]
+
+
+def log_scale_jacobian(positions: np.ndarray) -> np.ndarray:
+    """Return the Jacobian (6 N,) of log |positions| by the errors of their N poses."""
+    return np.hstack([np.zeros_like(positions), positions]).ravel() / np.square(positions).sum()
+
+
+def _scale_sigma(filter_: Filter) -> float:
+    """Return the relative standard deviation of the path's size. It starts at the origin."""
+    jacobian = log_scale_jacobian(filter_.window.T_odom_imu[:, :3, 3])
+    covariance = filter_.covariance[filter_.clone_rows, filter_.clone_rows]
+    return float(np.sqrt(jacobian @ covariance @ jacobian))

@@ -9,7 +9,7 @@ from mr_slam_descriptors.sensors.measurements import Sample
 
 
 class SampleBuffer:
-    """In order of time."""
+    """Holds samples in order of time, and finds those that cover an interval."""
 
     def __init__(self) -> None:
         self._stamps_ns: list[int] = []
@@ -23,25 +23,33 @@ class SampleBuffer:
         self._stamps_ns, self._values = [], []
 
     def forget_before(self, stamp_ns: int) -> None:
+        """Drop old samples, but keep the last one at or before the stamp, for interpolation."""
         count = max(bisect_right(self._stamps_ns, stamp_ns) - 1, 0)
         del self._stamps_ns[:count], self._values[:count]
 
     def starts_by(self, stamp_ns: int) -> bool:
+        """Return whether there is a sample at or before the stamp."""
         return bool(self._stamps_ns) and self._stamps_ns[0] <= stamp_ns
 
     def reaches(self, stamp_ns: int) -> bool:
+        """Return whether there is a sample at or after the stamp."""
         return bool(self._stamps_ns) and self._stamps_ns[-1] >= stamp_ns
 
     def longest_gap_ns(self, start_ns: int, end_ns: int) -> int:
+        """Return the longest time between two consecutive samples that cover the interval."""
         return max(b - a for a, b in pairwise(self._stamps_ns[self._span(start_ns, end_ns)]))
 
     def between(self, start_ns: int, end_ns: int) -> np.ndarray:
-        """Rows of seconds since the start and the values, from just before it to just after."""
+        """Return the samples that cover the interval, including one at or beyond each end.
+
+        Each row holds the seconds since `start_ns`, and then the sample's values.
+        """
         span = self._span(start_ns, end_ns)
         samples = zip(self._stamps_ns[span], self._values[span], strict=True)
         return np.array([((stamp_ns - start_ns) * 1e-9, *values) for stamp_ns, values in samples])
 
     def before(self, stamp_ns: int) -> tuple[float, ...]:
+        """Return the values of the last sample at or before the stamp."""
         return self._values[self._span(stamp_ns, stamp_ns).start]
 
     def _span(self, start_ns: int, end_ns: int) -> slice:

@@ -1,7 +1,7 @@
-"""Follows corners from frame to frame, and into the second camera.
+"""The feature tracker, which follows corners from frame to frame and into the second camera.
 
-Each track is aligned with the patch in which it was born, so it does not drift. It ends when
-the view of it has changed too much for that.
+Each track is aligned with the patch in which it was first detected, so it does not drift. It ends
+when its appearance has changed too much for that.
 """
 
 from dataclasses import dataclass
@@ -15,8 +15,12 @@ from mr_slam_descriptors.robot.odometry.corners import find_corners
 from mr_slam_descriptors.sensors.camera import Camera
 from mr_slam_descriptors.sensors.measurements import Frame
 
+# This leaves room for a stereo calibration's error, and still rejects most false matches.
 _MAX_EPIPOLAR_PX = 1.5
-_REFILL_BELOW = 0.9  # of the capacity
+# Detection reads the whole image, so it waits until the tracks fall below this share of capacity.
+_REFILL_BELOW = 0.9
+# Landmarks are parametrised on the plane z = 1, which rays near 90 degrees off axis barely meet.
+_MIN_BEARING_Z = 0.2
 
 _TRACK = np.dtype(
     [
@@ -31,16 +35,18 @@ _TRACK = np.dtype(
 
 
 @dataclass(frozen=True)
-class View:
-    """The tracks at one instant."""
+class TrackedFrame:
+    """The observations of all tracks in one frame."""
 
     stamp_ns: int
     ids: np.ndarray  # (N,), rising
-    bearings: np.ndarray  # (N, cameras, 3), NaN where the second camera misses a track
+    bearings: np.ndarray  # (N, cameras, 3), NaN where the second camera has no match
     pyramid: Pyramid  # of the first camera
 
 
 class Tracker:
+    """Keeps up to `capacity` tracks. Call `track` on every frame, and `observe` when needed."""
+
     def __init__(self, cameras: tuple[Camera, ...], capacity: int) -> None:
         self._cameras = cameras
         self._templates = alignment.empty_templates(capacity)
@@ -48,51 +54,54 @@ class Tracker:
         self._pyramid: Pyramid = ()
         self._next_id = 0
 
-    def follow(self, frame: Frame, R_before_now: np.ndarray) -> None:
-        """Move every track into `frame`, given how the IMU has turned since the last one."""
-        camera, pyramid, tracks = self._cameras[0], build_pyramid(frame.images[0]), self._tracks
+    def track(self, frame: Frame, R_before_now: np.ndarray) -> None:
+        """Move every track into `frame`, given how the IMU has rotated since the last one."""
+        camera, tracks = self._cameras[0], self._tracks
+        pyramid = build_pyramid(frame.images[0])
         if len(tracks):
             R_imu_cam = camera.T_imu_cam[:3, :3]
-            turned = tracks["bearing"] @ (R_imu_cam.T @ R_before_now @ R_imu_cam)
-            tracks["warp"], bearings = self._search(camera, pyramid, turned + tracks["parallax"])
-            tracks["bearing"], tracks["parallax"] = bearings, bearings - turned
+            rotated = tracks["bearing"] @ (R_imu_cam.T @ R_before_now @ R_imu_cam)
+            tracks["warp"], bearings = self._search(camera, pyramid, rotated + tracks["parallax"])
+            tracks["bearing"], tracks["parallax"] = bearings, bearings - rotated
             self._tracks = tracks[np.isfinite(bearings[:, 0])]
         self._pyramid = pyramid
 
-    def view(self, frame: Frame) -> View:
-        """The tracks in the frame last followed, topped up and matched in the second camera."""
+    def observe(self, frame: Frame) -> TrackedFrame:
+        """Detect new corners, match in stereo, and return the tracks in the frame last tracked."""
         if len(self._tracks) < _REFILL_BELOW * len(self._templates):
             self._refill()
         bearings = np.full((len(self._tracks), len(self._cameras), 3), np.nan)
         bearings[:, 0] = self._tracks["bearing"]
         if len(self._cameras) > 1 and len(frame.images) > 1:
             bearings[:, 1] = self._match_stereo(frame.images[1])
-        return View(frame.stamp_ns, self._tracks["id"].copy(), bearings, self._pyramid)
+        return TrackedFrame(frame.stamp_ns, self._tracks["id"].copy(), bearings, self._pyramid)
 
     def drop(self, ids: np.ndarray) -> None:
+        """End the tracks with these ids, which have turned out to be outliers."""
         if len(ids):
             self._tracks = self._tracks[~np.isin(self._tracks["id"], ids)]
 
     def _search(
         self, camera: Camera, pyramid: Pyramid, expected: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each track's warp and bearing in another image. The bearing is NaN if it is lost."""
+        """Return each track's warp and bearing in another image. A lost track's bearing is NaN."""
         warps, slots = self._tracks["warp"].copy(), self._tracks["slot"].copy()
         warps[:, :, 2] = guesses = camera.pixels(expected)
         found = alignment.align_templates(pyramid[0], warps, self._templates, slots)
         # Most tracks are where they were expected. Only the rest need the pyramid.
-        astray = np.flatnonzero(~found)
-        again = self._tracks["warp"][astray]
-        again[:, :, 2] = alignment.coarse_flow(
-            self._pyramid, pyramid, again[:, :, 2], guesses[astray]
+        lost = np.flatnonzero(~found)
+        retried = self._tracks["warp"][lost]
+        retried[:, :, 2] = alignment.coarse_flow(
+            self._pyramid, pyramid, retried[:, :, 2], guesses[lost]
         )
-        found[astray] = alignment.align_templates(pyramid[0], again, self._templates, slots[astray])
-        warps[astray] = again
+        found[lost] = alignment.align_templates(pyramid[0], retried, self._templates, slots[lost])
+        warps[lost] = retried
         bearings = camera.bearings(warps[:, :, 2])
         bearings[~found] = np.nan
         return warps, bearings
 
     def _match_stereo(self, image: np.ndarray) -> np.ndarray:
+        """Return each track's bearing in the second camera, or NaN if it has no valid match."""
         first, second = self._cameras
         T_second_first = inverse(second.T_imu_cam) @ first.T_imu_cam
         at_infinity = self._tracks["bearing"] @ T_second_first[:3, :3].T
@@ -106,22 +115,23 @@ class Tracker:
         return bearings
 
     def _refill(self) -> None:
+        """Start tracks at new corners, up to the capacity."""
         live, capacity = self._tracks, len(self._templates)
         pixels = find_corners(self._pyramid, live["warp"][:, :, 2], capacity)
         bearings = self._cameras[0].bearings(pixels)
-        in_front = bearings[:, 2] > 0.2  # landmarks are kept on the plane z = 1
+        in_front = bearings[:, 2] > _MIN_BEARING_Z
         warps = alignment.identity_warps(pixels[in_front])
         vacant = np.ones(capacity, bool)
         vacant[live["slot"]] = False
         slots = np.flatnonzero(vacant)[: len(warps)]
-        alignment.learn_templates(self._pyramid[0], warps, self._templates, slots)
+        alignment.make_templates(self._pyramid[0], warps, self._templates, slots)
 
-        born = np.zeros(len(warps), _TRACK)
-        born["id"] = self._next_id + np.arange(len(born))
-        born["slot"], born["warp"], born["bearing"] = slots, warps, bearings[in_front]
-        if len(live) and len(born):  # expect a new track to move as its nearest neighbour does
-            neighbours = np.argmax(born["bearing"] @ live["bearing"].T, axis=1)
-            born["parallax"] = live["parallax"][neighbours]
-            born["disparity"] = live["disparity"][neighbours]
-        self._next_id += len(born)
-        self._tracks = np.concatenate([live, born])
+        new = np.zeros(len(warps), _TRACK)
+        new["id"] = self._next_id + np.arange(len(new))
+        new["slot"], new["warp"], new["bearing"] = slots, warps, bearings[in_front]
+        if len(live) and len(new):  # expect a new track to move as its nearest neighbour does
+            neighbours = np.argmax(new["bearing"] @ live["bearing"].T, axis=1)
+            new["parallax"] = live["parallax"][neighbours]
+            new["disparity"] = live["disparity"][neighbours]
+        self._next_id += len(new)
+        self._tracks = np.concatenate([live, new])

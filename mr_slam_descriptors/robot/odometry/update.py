@@ -1,110 +1,154 @@
-"""One update of the filter: which tracks it takes, how far it trusts each, and standing still."""
+"""The filter's measurement update: MSCKF tracks, SLAM landmarks and the zero-velocity update."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from mr_slam_descriptors.numerics.geometry import skew
+from mr_slam_descriptors.numerics.robust import cauchy_weight
 from mr_slam_descriptors.robot.odometry.filter import Filter, NormalEquations
-from mr_slam_descriptors.robot.odometry.window import LENGTH, Fit
+from mr_slam_descriptors.robot.odometry.window import MAX_CLONES, LandmarkFit
 
-_MIN_VIEWS = 3
+# Two observations leave a single constraint, which is too little to reveal an outlier.
+_MIN_OBSERVATIONS = 3
+# Landmarks in the state limit drift beyond the window, but each adds three rows to every solve.
 _MAX_LANDMARKS = 30
-_MIN_LANDMARK_VIEWS = 5
-_MAX_LANDMARK_DEPTH_ERROR = 0.2  # relative
-_MIN_CROWD = 8  # tracks, for their median to mean something
-_OUTLIER_SCALES = 2.0
-_SURPRISE_SIGMAS = 2.5
-_JOLT = np.repeat([0.01, 0.05, 0.5], 3)  # rad, m and m/s: a knock can exceed the IMU's range
-_STILL_M = 0.0005
-_STILL_CHI2 = 16.0
+# A track becomes a landmark once it has lasted this long and its depth is known to this share.
+# Looser bounds fill the state sooner, but with landmarks that are linearised at a worse point.
+_MIN_LANDMARK_OBSERVATIONS = 5
+_MAX_LANDMARK_DEPTH_ERROR = 0.2
+# The median of fewer residuals says more about single tracks than about the state.
+_MIN_TRACKS_FOR_MEDIAN = 8
+# The Cauchy kernel's width is this multiple of the median residual, and at most this many sigmas.
+# A wider kernel recovers from a worse prediction, but lets more outliers in.
+_WIDTH_IN_MEDIANS, _MAX_WIDTH_SIGMAS = 1.5, 6
+# A track beyond this many kernel widths is dropped. Its weight there is down to a fifth.
+_OUTLIER_WIDTHS = 2.0
+# Noise can make a distant landmark's inverse depth negative, but not by this many sigmas.
+_BEHIND_CAMERA_SIGMAS = 3
+# A median residual above this means that the prediction is wrong. A lower bound reacts to milder
+# knocks, but also to blur.
+_LARGE_RESIDUAL_SIGMAS = 2.5
+# A knock can exceed the IMU's range. It is taken to add this much error, in rad, m and m/s.
+_KNOCK_SIGMAS = np.repeat([0.01, 0.05, 0.5], 3)
+# How far a stationary robot moves between two clones. Less holds it firmer, but denies vibration.
+_ZERO_VELOCITY_SIGMA_M = 0.0005
+# The chi-squared test allows for more motion than that, so that it rejects only clear movement.
+_ZERO_VELOCITY_GATE_SIGMA_M = 4 * _ZERO_VELOCITY_SIGMA_M
+_ZERO_VELOCITY_CHI2 = 16.0  # about the 99.9% quantile with three degrees of freedom
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """How the tracks of one update fared."""
+class UpdateResult:
+    """How well the measurements of one update agreed with the state."""
 
-    ids: np.ndarray  # (N,)
-    agreed: np.ndarray  # (N,) bool
-    surprised: bool  # most were far from where the IMU said
-    held_still: bool  # standing still was measured too
+    ids: np.ndarray  # (N,): the tracks that were tried
+    inliers: np.ndarray  # (N,) bool
+    large_residuals: bool  # most tracks were far from where the IMU predicted them
+    zero_velocity: bool  # a zero-velocity update was applied
 
 
-def update(filter_: Filter, still_since_ns: int | None, everything: bool = False) -> Verdict:
-    """Correct the filter with the tracks that are due or, given `everything`, with all."""
+def update(
+    filter_: Filter, stationary_since_ns: int | None, use_all_tracks: bool = False
+) -> UpdateResult:
+    """Correct the filter with its landmarks and with the MSCKF tracks that are due.
+
+    A filter that has just started sets `use_all_tracks`, so as not to wait for tracks to end.
+    """
     window, noise_rad = filter_.window, filter_.window.noise_rad
-    held_rows, held = filter_.observe_landmarks()
-    if jolted := _typical_error_rad(held) > _SURPRISE_SIGMAS * noise_rad:
-        filter_.doubt_last_step(_JOLT)
-    rows, fit, weights = _take_tracks(filter_, held_rows, everything)
-    rows, fit = np.concatenate([held_rows, rows]), Fit.joined([held, fit])
-    weights = np.concatenate([_weigh(held, noise_rad), weights])
-    window.first_unused[rows] = len(window.views)
+    large_rad = _LARGE_RESIDUAL_SIGMAS * noise_rad
+    slam_rows, slam_fit = filter_.observe_landmarks()
+    knocked = _median_residual_rad(slam_fit) > large_rad
+    if knocked:
+        filter_.inflate_last_step(_KNOCK_SIGMAS)
+
+    track_rows, track_fit, track_weights = _select_tracks(filter_, slam_rows, use_all_tracks)
+    rows = np.concatenate([slam_rows, track_rows])
+    fit = LandmarkFit.joined([slam_fit, track_fit])
+    weights = np.concatenate([_robust_weights(slam_fit, noise_rad), track_weights])
+    window.first_unused[rows] = len(window.clones)
 
     equations = filter_.normal_equations(fit, weights)
-    still = still_since_ns is not None and _add_stillness(filter_, still_since_ns, equations)
+    zero_velocity = False
+    if stationary_since_ns is not None:
+        zero_velocity = _add_zero_velocity(filter_, stationary_since_ns, equations)
     filter_.solve(equations)
-    surprised = jolted or _typical_error_rad(fit) > _SURPRISE_SIGMAS * noise_rad
-    return Verdict(window.ids[rows], weights > 0, surprised, still)
+    large_residuals = knocked or _median_residual_rad(fit) > large_rad
+    return UpdateResult(window.ids[rows], weights > 0, large_residuals, zero_velocity)
 
 
-def _take_tracks(
-    filter_: Filter, held_rows: np.ndarray, everything: bool
-) -> tuple[np.ndarray, Fit, np.ndarray]:
-    """Tracks that now become landmarks, then those that have ended or would lose a view."""
+def _select_tracks(
+    filter_: Filter, slam_rows: np.ndarray, use_all_tracks: bool
+) -> tuple[np.ndarray, LandmarkFit, np.ndarray]:
+    """Promote the best tracks to landmarks, and return them followed by the MSCKF tracks.
+
+    An MSCKF track is due when it has ended, or when its oldest observation is about to leave the
+    window. The results are the tracks' rows in the window, their fit and their weights.
+    """
     window = filter_.window
-    unused = window.seen & (np.arange(len(window.views)) >= window.first_unused[:, None])
-    unused[held_rows] = False
-    views, alive = unused.sum(axis=1), unused[:, -1]
-    due = (views >= _MIN_VIEWS) & (~alive | (views == LENGTH) | everything)
-    room = _MAX_LANDMARKS - len(held_rows)
-    eligible = alive & (views >= _MIN_LANDMARK_VIEWS) & (room > 0)
+    unused = window.observed & (np.arange(len(window.clones)) >= window.first_unused[:, None])
+    unused[slam_rows] = False
+    observations, alive = unused.sum(axis=1), unused[:, -1]
+    due = (observations >= _MIN_OBSERVATIONS) & (
+        ~alive | (observations == MAX_CLONES) | use_all_tracks
+    )
+    room = _MAX_LANDMARKS - len(slam_rows)
+    eligible = alive & (observations >= _MIN_LANDMARK_OBSERVATIONS) & (room > 0)
     rows = np.flatnonzero(due | eligible)
 
     fit = window.triangulate(window.unused_bearings(rows))
-    weights = _weigh(fit, window.noise_rad)
-    firm = fit.deviations < _MAX_LANDMARK_DEPTH_ERROR * fit.points[:, 2]
-    promoted = np.flatnonzero(eligible[rows] & firm & (weights > 0))
-    promoted = promoted[np.argsort(fit.errors_rad[promoted])][:room]
+    weights = _robust_weights(fit, window.noise_rad)
+    well_constrained = fit.inverse_depth_sigmas < _MAX_LANDMARK_DEPTH_ERROR * fit.points[:, 2]
+    promoted = np.flatnonzero(eligible[rows] & well_constrained & (weights > 0))
+    promoted = promoted[np.argsort(fit.residuals_rad[promoted])][:room]
     filter_.add_landmarks(window.ids[rows[promoted]], fit.anchors[promoted], fit.points[promoted])
     due[rows[promoted]] = False
     taken = np.concatenate([promoted, np.flatnonzero(due[rows])])
     return rows[taken], fit.subset(taken), weights[taken]
 
 
-def _weigh(fit: Fit, noise_rad: float) -> np.ndarray:
-    """Cauchy weights, and zero for outliers.
+def _robust_weights(fit: LandmarkFit, noise_rad: float) -> np.ndarray:
+    """Return each track's Cauchy weight, or zero for an outlier.
 
-    The scale follows the typical error, so a poor prediction cannot lock out every track.
+    The kernel widens with the median residual, so that a poor prediction cannot reject every track.
     """
-    scale = min(6 * noise_rad, max(noise_rad, 1.5 * _typical_error_rad(fit)))
-    in_front = fit.points[:, 2] > -3 * fit.deviations
-    inlier = in_front & (fit.errors_rad < _OUTLIER_SCALES * scale)
-    return np.where(inlier, 1 / (1 + (fit.errors_rad / scale) ** 2), 0.0)
+    width_rad = max(noise_rad, _WIDTH_IN_MEDIANS * _median_residual_rad(fit))
+    width_rad = min(_MAX_WIDTH_SIGMAS * noise_rad, width_rad)
+    in_front = fit.points[:, 2] > -_BEHIND_CAMERA_SIGMAS * fit.inverse_depth_sigmas
+    inlier = in_front & (fit.residuals_rad < _OUTLIER_WIDTHS * width_rad)
+    return np.where(inlier, cauchy_weight((fit.residuals_rad / width_rad) ** 2), 0.0)
 
 
-def _typical_error_rad(fit: Fit) -> float:
-    """The median, or zero for too few tracks. Sorting is quicker than numpy's median here."""
-    count = len(fit.errors_rad)
-    return float(np.sort(fit.errors_rad)[count // 2]) if count >= _MIN_CROWD else 0.0
+def _median_residual_rad(fit: LandmarkFit) -> float:
+    """Return the median residual, or zero for too few tracks. A sort beats `np.median` here."""
+    count = len(fit.residuals_rad)
+    return float(np.sort(fit.residuals_rad)[count // 2]) if count >= _MIN_TRACKS_FOR_MEDIAN else 0.0
 
 
-def _add_stillness(filter_: Filter, since_ns: int, equations: NormalEquations) -> bool:
-    """Measure that one step was zero, unless the filter knows better, as with a far scene.
+def displacement_jacobian(p_before: np.ndarray, p_after: np.ndarray) -> np.ndarray:
+    """Return the Jacobian (3, 12) of `p_after - p_before` by the errors of the two clones."""
+    return np.hstack([skew(p_before), -np.eye(3), -skew(p_after), np.eye(3)])
 
-    The step is the middle one of the still span, whose ends may hide a gentle start or stop.
+
+def _add_zero_velocity(filter_: Filter, since_ns: int, equations: NormalEquations) -> bool:
+    """Add a zero-velocity update (ZUPT) to `equations`, and return whether it was accepted.
+
+    It says that two consecutive clones are at the same position. They are taken from the middle of
+    the stationary span, whose ends may hide a gentle start or stop. A chi-squared test rejects it
+    when the filter knows that the robot moves, as it may in front of a distant scene.
     """
-    span = [index for index, view in enumerate(filter_.window.views) if view.stamp_ns >= since_ns]
+    clones = filter_.window.clones
+    span = [index for index, clone in enumerate(clones) if clone.stamp_ns >= since_ns]
     if len(span) < 2:
         return False
     first = span[len(span) // 2 - 1]
-    before, after = filter_.window.T_odom_imu[first : first + 2, :3, 3]
-    H = np.hstack([skew(before), -np.eye(3), -skew(after), np.eye(3)])
-    start = filter_.pose_rows.start + 6 * first
-    rows, miss = slice(start, start + 12), before - after
-    spread = H @ filter_.covariance[rows, rows] @ H.T + (4 * _STILL_M) ** 2 * np.eye(3)
-    if miss @ np.linalg.solve(spread, miss) > _STILL_CHI2:
+    p_before, p_after = filter_.window.T_odom_imu[first : first + 2, :3, 3]
+    H, residual = displacement_jacobian(p_before, p_after), p_before - p_after
+    start = filter_.clone_rows.start + 6 * first
+    rows = slice(start, start + 12)
+    S = H @ filter_.covariance[rows, rows] @ H.T + _ZERO_VELOCITY_GATE_SIGMA_M**2 * np.eye(3)
+    if residual @ np.linalg.solve(S, residual) > _ZERO_VELOCITY_CHI2:
         return False
-    equations.information[rows, rows] += H.T @ H / _STILL_M**2
-    equations.gradient[rows] += H.T @ miss / _STILL_M**2
+    equations.information[rows, rows] += H.T @ H / _ZERO_VELOCITY_SIGMA_M**2
+    equations.gradient[rows] += H.T @ residual / _ZERO_VELOCITY_SIGMA_M**2
     return True

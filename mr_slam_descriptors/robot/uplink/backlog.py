@@ -1,7 +1,8 @@
-"""The messages that wait for their first turn on the link. If they grow too many, they are thinned.
+"""The queue of messages that have not been sent yet, which is thinned if it grows too long.
 
-A keyframe's tracks are coded against the previous one's. So they are unpacked on the way in and
-packed again on the way out, and the rest still decodes whichever are left out.
+A keyframe's tracks are delta-coded against the previous keyframe's. They arrive coded, because the
+budget needs their size at once. They are decoded on the way in and coded again on the way out, so
+that the server can decode the stream whichever keyframes are left out.
 """
 
 from collections import deque
@@ -14,7 +15,7 @@ from mr_slam_descriptors.protocol.chain import TrackChain, Tracks
 from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.protocol.records import Uplink
 
-CAPACITY = 5000  # over half an hour of flight, in about 50 MB
+CAPACITY = 5000  # this holds over half an hour of flight, in about 50 MB
 
 
 class _Entry(NamedTuple):
@@ -24,41 +25,46 @@ class _Entry(NamedTuple):
 
 
 class Backlog:
+    """Holds messages in order, and gives each its sequence number when it leaves."""
+
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
         self._entries: deque[_Entry] = deque()
         self._session_in = self._session_out = -1
-        self._chain_in, self._chain_out, self._sequence = TrackChain(), TrackChain(), 0
+        self._decoder, self._encoder = TrackChain(), TrackChain()
+        self._sequence = 0
 
     def __len__(self) -> int:
         return len(self._entries)
 
     @property
     def next_session(self) -> int | None:
+        """The session of the oldest message, or None if there is no message."""
         return self._entries[0].message.session if self._entries else None
 
     def put(self, message: Uplink) -> None:
         if message.session != self._session_in:
-            self._session_in, self._chain_in = message.session, TrackChain()
+            self._session_in, self._decoder = message.session, TrackChain()
         keyframe = message.keyframe
-        tracks = self._chain_in.unpack(keyframe.T_odom_cam, keyframe.tracks) if keyframe else None
+        tracks = self._decoder.unpack(keyframe.T_odom_cam, keyframe.tracks) if keyframe else None
         self._entries.append(_Entry(message, tracks))
         if len(self._entries) > CAPACITY:
             self._thin()
 
     def pop(self) -> Uplink:
-        """The oldest, with its sequence."""
+        """Remove the oldest message, and return it with its sequence number."""
         message, tracks, follows_on = self._entries.popleft()
         if message.session != self._session_out:
-            self._session_out, self._chain_out, self._sequence = message.session, TrackChain(), 0
+            self._session_out = message.session
+            self._encoder, self._sequence = TrackChain(), 0
         if (keyframe := message.keyframe) and tracks:
-            changes = self._chain_out.pack(keyframe.T_odom_cam, tracks)
+            changes = self._encoder.pack(keyframe.T_odom_cam, tracks)
             keyframe = replace(keyframe, tracks=changes, imu=keyframe.imu if follows_on else None)
         self._sequence += 1
         return replace(message, sequence=self._sequence - 1, keyframe=keyframe)
 
     def _thin(self) -> None:
-        """Leave out a quarter: every other one, where they are closest. The path stays covered."""
+        """Drop a quarter of the messages: every other one, where they are closest in time."""
         entries = list(self._entries)
         times_s = np.array([entry.message.statistics.duration_s for entry in entries])
         spans_s = times_s[2::2] - times_s[:-2:2]  # across each odd entry
@@ -68,5 +74,5 @@ class Backlog:
             for index, entry in enumerate(entries)
             if index not in left_out
         )
-        complaint = "the outbox is full, as the server is not answering; keyframes are thinned"
-        self._faults.add(Fault.THINNED_KEYFRAMES, complaint, len(left_out))
+        warning = "the outbox is full, as the server is not answering; keyframes are thinned"
+        self._faults.add(Fault.THINNED_KEYFRAMES, warning, len(left_out))

@@ -7,20 +7,27 @@ from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.protocol.records import WINDOW, Correction, Uplink
 from mr_slam_descriptors.robot.uplink.backlog import Backlog
 
-_LEAST_GAP_NS, _TICK_NS = 50_000_000, 100_000_000
-_PATIENCE_NS = 2_000_000_000
-_SILENCE_NS = 3 * _PATIENCE_NS
+# Whatever the budget, a robot sends at most 20 messages a second, well below the server's limit.
+_MIN_GAP_NS = 50_000_000
+# This is the longest time that is expected between two calls of `tick`.
+_TICK_NS = 100_000_000
+# A shorter timeout repairs a loss sooner, but resends more of what was only delayed.
+_RESEND_NS = 2_000_000_000
+# After three timeouts without any reply, the link counts as down.
+_SILENCE_NS = 3 * _RESEND_NS
 
 
 @dataclass
 class _Pending:
+    """A message that has been sent, but that the server has not yet stored."""
+
     message: Uplink
     due_ns: int  # when it goes out again
     arrived: bool = False  # the server holds it, but cannot store it before an earlier one
 
 
 class Outbox:
-    """Selective repeat. Everything that goes out, resends too, is paced to the budget."""
+    """Delivers messages by selective-repeat ARQ, and paces them and their resends to the budget."""
 
     def __init__(self, faults: Faults, bytes_per_s: int) -> None:
         self._backlog, self._bytes_per_s = Backlog(faults), bytes_per_s
@@ -40,6 +47,7 @@ class Outbox:
         self._backlog.put(message)
 
     def acknowledge(self, correction: Correction) -> None:
+        """Forget the messages that the server has stored, and note those that it holds early."""
         self._answered_ns = self._now_ns
         if self._pending and self._pending[0].message.session == correction.session:
             self._pending = [p for p in self._pending if p.message.sequence >= correction.received]
@@ -48,27 +56,34 @@ class Outbox:
                 pending.arrived = 0 < ahead < WINDOW and bool(correction.early >> ahead & 1)
 
     def tick(self, now_ns: int) -> bytes | None:
+        """Return the bytes to send now, if any. A resend goes before a new message."""
         self._now_ns = now_ns
         if not self._pending:
             self._answered_ns = now_ns
-        if now_ns < self._next_send_ns or not (pending := self._overdue() or self._fresh()):
+        if now_ns < self._next_send_ns:
             return None
-        pending.due_ns = now_ns + _PATIENCE_NS
+        pending = self._overdue() or self._next_unsent()
+        if pending is None:
+            return None
+        pending.due_ns = now_ns + _RESEND_NS
         data = encode(replace(pending.message, oldest_held=self._pending[0].message.sequence))
         # Time that a late tick has lost is made good, so that ticks do not eat into the budget.
         due_ns = max(self._next_send_ns, now_ns - _TICK_NS)
-        self._next_send_ns = due_ns + max(10**9 * len(data) // self._bytes_per_s, _LEAST_GAP_NS)
+        self._next_send_ns = due_ns + max(10**9 * len(data) // self._bytes_per_s, _MIN_GAP_NS)
         return data
 
     def _overdue(self) -> _Pending | None:
-        """A link that is down is only probed, with the oldest message."""
-        for index, pending in enumerate(self._pending[: 1 if self.unanswered else WINDOW]):
-            if pending.due_ns <= self._now_ns and not (index and pending.arrived):
+        """Return the oldest message that is due to be sent again."""
+        # A link that is down is only probed, with the oldest message.
+        candidates = self._pending[:1] if self.unanswered else self._pending
+        for index, pending in enumerate(candidates):
+            # The oldest is resent even if it has arrived, as only a resend brings another reply.
+            if pending.due_ns <= self._now_ns and (index == 0 or not pending.arrived):
                 return pending
         return None
 
-    def _fresh(self) -> _Pending | None:
-        """A later session waits until the earlier is through."""
+    def _next_unsent(self) -> _Pending | None:
+        """Take the next message from the backlog. Only one session is under way at once."""
         session = self._backlog.next_session
         if session is None or self.unanswered or len(self._pending) == WINDOW:
             return None

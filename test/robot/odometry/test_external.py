@@ -49,7 +49,7 @@ def test_its_poses_pass_through_even_far_from_the_origin():
     ("change", "reason"),
     [
         (lambda age_s, p: [p._replace(position_m=[x + 9 * (age_s > 2) for x in p[1]])], "jumped"),
-        (lambda age_s, p: [p] * (not 2 < age_s < 3), "silent"),
+        (lambda age_s, p: [] if 2 < age_s < 3 else [p], "silent"),
     ],
 )
 def test_a_reset_or_a_silence_starts_a_new_session(change, reason, caplog):
@@ -73,8 +73,8 @@ def test_a_bag_and_a_tum_file_merge_and_give_the_poses_of_the_base(fleet, tmp_pa
                 calibration=str(write_kalibr(fleet / "ada", tmp_path / "k")), odometry="/odom"
             ),
         )
-    mounts = [T_BASE_IMU @ camera.T_imu_cam for camera in simulated_rig(2).cameras]
-    on_base = {f"cam{n}": {"T_base_cam": T.tolist()} for n, T in enumerate(mounts)}
+    extrinsics = [T_BASE_IMU @ camera.T_imu_cam for camera in simulated_rig(2).cameras]
+    on_base = {f"cam{n}": {"T_base_cam": T.tolist()} for n, T in enumerate(extrinsics)}
     rigs = [
         write_kalibr(fleet / "ada", tmp_path / "a", without=("imu0", "T_cam_imu"), **on_base),
         write_kalibr(fleet / "bob", tmp_path / "b", imu0={"T_base_imu": T_BASE_IMU.tolist()}),

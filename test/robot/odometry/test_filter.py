@@ -5,7 +5,7 @@ import numpy as np
 from mr_slam_descriptors.numerics.geometry import inverse, transform, unit
 from mr_slam_descriptors.robot.odometry.filter import Filter
 from mr_slam_descriptors.robot.odometry.samples import SampleBuffer
-from mr_slam_descriptors.robot.odometry.tracker import View
+from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame
 from mr_slam_descriptors.robot.odometry.update import update
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
@@ -17,12 +17,8 @@ DEVIATIONS = np.repeat([0.005, 0.01, 0.02, 0.02, 0.05], 3)
 
 def fly(seed, duration_s, recentre_every=0):
     """Yields the filter and the true state after each update, and how far the origin has moved."""
-    rng, flight, rig, points = (
-        np.random.default_rng(seed),
-        Flight(seed),
-        simulated_rig(1),
-        landmarks(seed, 500).points,
-    )
+    rng, points = np.random.default_rng(seed), landmarks(seed, 500).points
+    flight, rig = Flight(seed), simulated_rig(1)
     simulation, imu = Simulation(None, flight, rig, duration_s, seed, camera_hz=10), SampleBuffer()
     for sample in simulation.samples():
         imu.append(sample)
@@ -36,18 +32,18 @@ def fly(seed, duration_s, recentre_every=0):
         filter_.predict(imu, imu_ns)
         T_world_cam = true_state(flight, step / 10).T_odom_imu @ rig.cameras[0].T_imu_cam
         rays = unit(transform(inverse(T_world_cam), points))
-        born, visible = (rays[:, 2] > 0.75) & ~visible, rays[:, 2] > 0.75
-        ids[born] = ids.max() + 1 + np.arange(born.sum())
+        new, visible = (rays[:, 2] > 0.75) & ~visible, rays[:, 2] > 0.75
+        ids[new] = ids.max() + 1 + np.arange(new.sum())
         order = np.flatnonzero(visible)[np.argsort(ids[visible])]
-        seen = unit(rng.normal(rays[order], filter_.window.noise_rad))
-        filter_.add_view(View(stamp_ns, ids[order], seen[:, None], ()))
+        observed = unit(rng.normal(rays[order], filter_.window.noise_rad))
+        filter_.add_clone(TrackedFrame(stamp_ns, ids[order], observed[:, None], ()))
         update(filter_, None)
         if recentre_every and step % recentre_every == 0:
             shift = shift + filter_.recentre()
         yield filter_, true_state(flight, (imu_ns - simulation.start_ns) * 1e-9), shift
 
 
-def test_the_covariance_is_honest():
+def test_the_filter_is_consistent():
     """NEES of orientation, position and velocity, per degree of freedom, is near one."""
     scores = []
     for seed in range(12):

@@ -72,7 +72,7 @@ def test_it_serves_other_rates_lenses_and_sizes(changes):
     assert run.error_m < 0.04
 
 
-def test_it_learns_an_unstated_time_offset_and_a_crooked_mount():
+def test_it_learns_an_unstated_time_offset_and_an_error_in_the_extrinsics():
     def late_imu(age_s, item):
         return [
             item if isinstance(item, Frame) else item._replace(stamp_ns=item.stamp_ns + 15 * 10**6)
@@ -84,7 +84,7 @@ def test_it_learns_an_unstated_time_offset_and_a_crooked_mount():
     run = Run.of(replace(FLIGHT, duration_s=12), late_imu, rig=stated)
     odometry = run.robot.odometry
     assert odometry.sample_time_ns(Frame(0, ())) == pytest.approx(15e6, abs=2e6)
-    np.testing.assert_allclose(odometry.window.lenses[0, :3], -tilt_rad, atol=np.radians(0.3))
+    np.testing.assert_allclose(odometry.window.calibration[0, :3], -tilt_rad, atol=np.radians(0.3))
     assert run.error_m < 0.04
 
 
@@ -97,7 +97,9 @@ def test_memory_stays_flat_for_half_an_hour():
         if data := robot.tick(item.stamp_ns):
             message = decode(data)
             assert message.session == 0
-            robot.receive(encode(Correction(message.run, 0, message.sequence + 1, 0, 0, np.eye(4))))
+            robot.receive(
+                encode(Correction(message.boot_id, 0, message.sequence + 1, 0, 0, np.eye(4)))
+            )
             _, pages, of_files, *_ = map(int, Path("/proc/self/statm").read_text().split())
             resident_mb.append((pages - of_files) * os.sysconf("SC_PAGE_SIZE") / 1e6)
     second_minute, last_minute = np.mean(resident_mb[150:300]), np.mean(resident_mb[-150:])

@@ -1,15 +1,15 @@
 import numpy as np
 
 from mr_slam_descriptors.numerics.geometry import inverse, transform, unit
+from mr_slam_descriptors.robot.odometry.calibration_error import corrected_bearing
 from mr_slam_descriptors.robot.odometry.inertial import correct_poses
-from mr_slam_descriptors.robot.odometry.lens_error import corrected
-from mr_slam_descriptors.robot.odometry.reprojection import fit_points, move_anchor, stack_rows
+from mr_slam_descriptors.robot.odometry.reprojection import fit_points, move_anchor, stack_jacobians
 
 from scenes import random_pose
 
 RNG = np.random.default_rng(0)
 CAMERAS = np.array([[random_pose(RNG, 0.2) for _ in range(2)] for _ in range(4)])
-LENSES = np.zeros((2, 8))
+CALIBRATION = np.zeros((2, 8))
 POINT, ANCHORS = np.array([0.2, -0.1, 0.4]), np.array([2])
 
 
@@ -25,30 +25,34 @@ def bearings(cameras, point):
     return unit(np.array([[[transform(inverse(T), p_odom) for T in pair] for pair in cameras]]))
 
 
-def test_triangulation_finds_the_point_despite_missing_views():
+def test_triangulation_finds_the_point_despite_missing_observations():
     observed, points = bearings(CAMERAS, POINT), np.array([[0.0, 0.0, 0.1]])
     observed[0, 0] = observed[0, 3, 1] = np.nan
-    errors_rad, _ = fit_points(CAMERAS, LENSES, observed, ANCHORS, points, 0, 5)
+    residuals_rad, _ = fit_points(CAMERAS, CALIBRATION, observed, ANCHORS, points, 0, 5)
     np.testing.assert_allclose(points[0], POINT, atol=1e-9)
-    assert errors_rad[0] < 1e-9
+    assert residuals_rad[0] < 1e-9
 
 
 def test_normal_equations_match_numerical_jacobians():
     def predict(error):
-        """What is measured when the lenses, the poses and the point are off by `error`."""
+        """What is measured when the calibration, the poses and the point are off by `error`."""
         rays = bearings(moved(CAMERAS, error[16:40]), POINT + error[40:])
         for camera, terms in enumerate(error[:16].reshape(2, 8)):
-            rays[0, :, camera] = [corrected(tuple(ray), -terms) for ray in rays[0, :, camera]]
+            rays[0, :, camera] = [
+                corrected_bearing(tuple(ray), -terms) for ray in rays[0, :, camera]
+            ]
         return rays
 
-    slopes = np.column_stack([(predict(d) - predict(-d)).ravel() / 2e-6 for d in 1e-6 * np.eye(43)])
+    jacobian = np.column_stack(
+        [(predict(d) - predict(-d)).ravel() / 2e-6 for d in 1e-6 * np.eye(43)]
+    )
     error = np.random.default_rng(1).normal(0, 1e-6, 43)
-    J, (U,), (W,) = stack_rows(
-        CAMERAS, LENSES, predict(error), ANCHORS, POINT[None], 0, np.array([3.0])
+    J, (U,), (W,) = stack_jacobians(
+        CAMERAS, CALIBRATION, predict(error), ANCHORS, POINT[None], 0, np.array([3.0])
     )
     shared, coupling = J[:, :-1].T @ J, U.T @ W
     information = np.block([[shared[:, :-1], coupling[:, :-1].T], [coupling[:, :-1], U.T @ U]])
-    np.testing.assert_allclose(information, 3 * slopes.T @ slopes, atol=1e-6)
+    np.testing.assert_allclose(information, 3 * jacobian.T @ jacobian, atol=1e-6)
     np.testing.assert_allclose([*shared[:, -1], *coupling[:, -1]], information @ error, atol=1e-9)
 
 

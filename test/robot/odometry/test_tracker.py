@@ -14,8 +14,8 @@ PAINTING = World.generate(0).paintings
 
 def look(tracker, image):
     frame = Frame(0, (image,))
-    tracker.follow(frame, np.eye(3))
-    view = tracker.view(frame)
+    tracker.track(frame, np.eye(3))
+    view = tracker.observe(frame)
     return view.ids, CAMERA.pixels(view.bearings[:, 0])
 
 

@@ -23,20 +23,20 @@ MESSAGES = [replace(uplink(k), statistics=Statistics(n, 0.4 * n)) for n, k in en
 @pytest.fixture(scope="module")
 def direct():
     send(server := Server(), "ada", KEYFRAMES)
-    return {place.stamp_ns: place for place in server.sessions[0].keyframes}
+    return {keyframe.stamp_ns: keyframe for keyframe in server.sessions[0].keyframes}
 
 
-def assert_same_tracks(place, original):
-    order, same = (np.lexsort(each.tracks.codes.T) for each in (place, original))
-    np.testing.assert_array_equal(place.tracks.codes[order], original.tracks.codes[same])
-    np.testing.assert_allclose(place.p_imu[order], original.p_imu[same], rtol=0.02, atol=0.02)
+def assert_same_tracks(keyframe, original):
+    order, same = (np.lexsort(each.tracks.codes.T) for each in (keyframe, original))
+    np.testing.assert_array_equal(keyframe.tracks.codes[order], original.tracks.codes[same])
+    np.testing.assert_allclose(keyframe.p_imu[order], original.p_imu[same], rtol=0.02, atol=0.02)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_every_keyframe_crosses_a_bad_link_and_an_outage_within_the_budget(seed, direct):
     server, links = Server(), [BadLink([seed, way], outage_s=(10, 30)) for way in range(2)]
     times_s, sizes = np.array(deliver(server, MESSAGES, *links)).T
-    assert [place.stamp_ns for place in server.sessions[0].keyframes] == list(direct)
+    assert [keyframe.stamp_ns for keyframe in server.sessions[0].keyframes] == list(direct)
     assert_same_tracks(server.sessions[0].keyframes[-1], direct[KEYFRAMES[-1].stamp_ns])
     assert (np.diff(times_s) >= sizes[:-1] / BUDGET - 0.101).all()
     assert sizes.sum() / times_s[-1] <= BUDGET
@@ -65,20 +65,21 @@ def test_a_full_outbox_says_so_once_and_thins_evenly_and_the_rest_decodes(
         assert len(outbox) <= 60
     for now_ns in range(0, len(outbox) * 10**9, 10**9):
         outbox.acknowledge(decode(server.receive("ada", outbox.tick(now_ns), now_ns)))
-    places = server.sessions[0].keyframes
+    keyframes = server.sessions[0].keyframes
     assert ["thinned" in line for line in caplog.messages] == [True]
-    assert len(places) + faults.counts[Fault.THINNED_KEYFRAMES] == len(MESSAGES)
-    steps = np.diff([place.stamp_ns for place in places]) // 400_000_000
+    assert len(keyframes) + faults.counts[Fault.THINNED_KEYFRAMES] == len(MESSAGES)
+    steps = np.diff([keyframe.stamp_ns for keyframe in keyframes]) // 400_000_000
     assert (steps.sum(), steps.max()) == (len(MESSAGES) - 1, 4)
-    assert [place.imu is not None for place in places[1:]] == (steps == 1).tolist()
-    for place in places:
-        assert_same_tracks(place, direct[place.stamp_ns])
+    assert [keyframe.imu is not None for keyframe in keyframes[1:]] == (steps == 1).tolist()
+    for keyframe in keyframes:
+        assert_same_tracks(keyframe, direct[keyframe.stamp_ns])
 
 
 def test_a_server_that_has_lost_its_map_counts_the_loss_and_takes_the_rest():
     outbox, servers = Outbox(Faults(), BUDGET), [Server(), Server()]
     for n, message in enumerate(MESSAGES[:60]):
         outbox.put(message)
-        outbox.acknowledge(decode(servers[n >= 10].receive("ada", outbox.tick(n * 10**9), 0)))
+        server = servers[0] if n < 10 else servers[1]
+        outbox.acknowledge(decode(server.receive("ada", outbox.tick(n * 10**9), 0)))
     assert (len(outbox), servers[1].robots["ada"].lost_messages) == (0, 10)
     assert len(servers[1].sessions[0].keyframes[-1].tracks.ids) > 130

@@ -32,7 +32,7 @@ def read_tracks(path: Path, calibration: str) -> PatchSet:
         offered = zip(found.ids.tolist(), patch_sides_m(found.ranges_m).tolist(), strict=True)
         sides = np.array([sides_m.setdefault(track, side_m) for track, side_m in offered])
         up_cam = window.T_odom_cam[index, 0, 2, :3]
-        cut = cut_patches(window.views[index].pyramid, camera, up_cam, found.p_cam, sides)
+        cut = cut_patches(window.clones[index].pyramid, camera, up_cam, found.p_cam, sides)
         patches.append(cut.round().astype(np.uint8))
         tracks.append(found.ids)
     if not patches:
@@ -50,7 +50,7 @@ def _spaced_clones(
     last = np.full(3, np.inf)
     for frame in frames:
         if odometry.process(frame) and odometry.trusted and (window := odometry.window):
-            middle = len(window.views) // 2
+            middle = len(window.clones) // 2
             position = window.T_odom_imu[middle, :3, 3]
             if np.linalg.norm(position - last) > _APART_M:
                 last = position.copy()
