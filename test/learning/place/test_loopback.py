@@ -93,8 +93,8 @@ def test_nothing_but_weights_and_counts_leaves_a_client(backbone, route, domains
             assert client.wait(PATIENCE_S) == server.wait(PATIENCE_S) == 0
 
     messages = [each for stream in sent for each in grpc_messages(stream)]
-    farewells = [ClientMessage(disconnect_res={"reason": r}) for r in ("ACK", "RECONNECT")]
-    updates = [m for m in messages if m not in map(ClientMessage.SerializeToString, farewells)]
+    disconnects = [ClientMessage(disconnect_res={"reason": r}) for r in ("ACK", "RECONNECT")]
+    updates = [m for m in messages if m not in map(ClientMessage.SerializeToString, disconnects)]
     assert len(updates) == 2
     for update in updates:
         weights = map(bytes_to_ndarray, ClientMessage.FromString(update).fit_res.parameters.tensors)
