@@ -1,4 +1,4 @@
-# Defaults of euroc_multi.launch.py. Any of `mr-slam run`'s settings may be added.
+# The defaults of euroc_multi.launch.py. Any of `mr-slam run`'s settings may be added.
 
 recordings:       # ASL folders or bags, separated by commas. Empty: a simulated fleet
 output:           # Empty: results/<date and time>

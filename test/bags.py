@@ -62,8 +62,8 @@ class BagWriter:
 
     def odometry(self, topic, sample):
         point = self.make("geometry_msgs/Point", *sample.position_m)
-        turn = self.make("geometry_msgs/Quaternion", *sample.quaternion)
-        pose, zero = self.make("geometry_msgs/Pose", point, turn), np.zeros(36)
+        rotation = self.make("geometry_msgs/Quaternion", *sample.quaternion)
+        pose, zero = self.make("geometry_msgs/Pose", point, rotation), np.zeros(36)
         twist = self.make("geometry_msgs/Twist", *[self.make("geometry_msgs/Vector3", 0, 0, 0)] * 2)
         pose = self.make("geometry_msgs/PoseWithCovariance", pose, zero)
         twist = self.make("geometry_msgs/TwistWithCovariance", twist, zero)

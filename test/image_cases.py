@@ -4,6 +4,10 @@ from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import pytest
+
+from mr_slam_descriptors.errors import InputError
+from mr_slam_descriptors.recordings.bit_depth import BitDepth
 
 RGB = np.full((6, 8, 3), (200, 100, 20), np.uint8)
 LUMA = round(0.299 * 200 + 0.587 * 100 + 0.114 * 20)
@@ -57,3 +61,14 @@ DAMAGED = {
     "unknown encoding": raw(RGB, "h264"),
     "truncated jpeg": changed(JPEG, data=JPEG.data[: len(JPEG.data) // 2]),
 }
+
+
+def assert_gives_the_grey(grey_image, message):
+    image = BitDepth().to_8_bits(grey_image(message, "/cam"))
+    assert (image.shape, image.dtype) == ((6, 8), np.uint8)
+    np.testing.assert_allclose(image, LUMA, atol=1)
+
+
+def assert_is_refused(grey_image, message):
+    with pytest.raises(InputError, match=r"^/cam: "):
+        grey_image(message, "/cam")

@@ -1,4 +1,4 @@
-"""For the tests of the nodes: their processes, and a bystander on the network."""
+"""For the tests of the nodes: their processes, and a node that observes their topics."""
 
 import os
 import signal
@@ -56,7 +56,7 @@ class Processes:
 
 
 class Observer:
-    """Its node spins on another thread."""
+    """Subscribes to topics and calls services, with a node that spins on another thread."""
 
     def __init__(self, node):
         self.node = node

@@ -1,1 +1,1 @@
-"""`mr-slam check`: looks for the usual mistakes in a recording."""
+"""Looks for the usual mistakes in a recording, for `mr-slam check`."""

@@ -4,33 +4,40 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mr_slam_descriptors.checks.agreement import compare
 from mr_slam_descriptors.checks.findings import Finding
-from mr_slam_descriptors.checks.image_turns import ImageTurns
+from mr_slam_descriptors.checks.rotation_consistency import check_rotations
+from mr_slam_descriptors.checks.visual_rotations import VisualRotations
 from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, from_row, inverse, to_vector
 from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.recordings.recording import Recording
-from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, PoseSample
+from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, PoseSample, Sample
 from mr_slam_descriptors.sensors.rig import Rig
 from mr_slam_descriptors.sensors.stamp_units import wrong_unit
 
-_MAX_TURNS = 1200  # two minutes' worth
-_LEAST_GAP_S, _GAP_PERIODS = 0.04, 3.5
+_MAX_ROTATIONS = 1200  # two minutes' worth; tracking further would only make the check slower
+# A gap is longer than both of these. Shorter limits would report jitter, or a single lost sample.
+_MIN_GAP_S, _MIN_GAP_PERIODS = 0.04, 3.5
+# Slower sensors are reported, as the motion between their measurements gets too large to follow.
 _MIN_CAMERA_HZ, _MIN_IMU_HZ, _MIN_ODOMETRY_HZ = 8, 40, 4
-_MAX_SHARE = 0.2  # of frames that may be bare or unpaired
+_MAX_POOR_FRAME_SHARE = 0.2  # a few textureless or unpaired frames are normal, and are survived
+# The median acceleration may differ this much from 1 g. The rig's own motion accounts for some.
+_GRAVITY_TOLERANCE, _UNIT_G_TOLERANCE = 0.15, 0.2
 
 
 def inspect(recording: Recording, on_frames: Callable[[int], None]) -> Iterator[Finding]:
+    """Yield the problems of a recording. `on_frames` is told how many frames have been read."""
     rig, faults = recording.calibration.rig, Faults()
-    images, frames_ns, samples, unpaired = ImageTurns(rig.cameras[0]), [], [], 0
+    visual = VisualRotations(rig.cameras[0])
+    frames_ns, samples, unpaired = [], [], 0
     for each in recording.read(faults):
         if not isinstance(each, Frame):
             samples.append(each)
             continue
         frames_ns.append(each.stamp_ns)
-        unpaired += len(each.images) < len(rig.cameras)
-        if len(images.turns_rad) < _MAX_TURNS:
-            images.add(each)
+        if len(each.images) < len(rig.cameras):
+            unpaired += 1
+        if len(visual.rotations_rad) < _MAX_ROTATIONS:
+            visual.add(each)
         on_frames(len(frames_ns))
 
     for fault, count in faults.counts.items():
@@ -43,14 +50,13 @@ def inspect(recording: Recording, on_frames: Callable[[int], None]) -> Iterator[
         fix = "they are skipped; add one offset to the stamps of all sensors"
         yield Finding(f"{negative} images have negative stamps", fix)
     yield from _check_stamps("The images", np.array(frames_ns), _MIN_CAMERA_HZ)
-    if unpaired > _MAX_SHARE * len(frames_ns):
+    if unpaired > _MAX_POOR_FRAME_SHARE * len(frames_ns):
         fix = "trigger and stamp both cameras together, or give --mono"
         yield Finding(f"{unpaired} images have no partner with the same stamp", fix)
-    if images.bare_frames > _MAX_SHARE * (len(images.turns_rad) + images.bare_frames):
+    examined = len(visual.rotations_rad) + visual.textureless_frames
+    if visual.textureless_frames > _MAX_POOR_FRAME_SHARE * examined:
         yield Finding("Many images show hardly any corners", "check exposure, focus and lighting")
-    rows = np.array([(*each[1], *each[2]) for each in samples]).reshape(-1, 7 - rig.has_imu)
-    stamps_ns = np.array([each.stamp_ns for each in samples], np.int64)
-    yield from _check_samples(stamps_ns, rows, np.array(frames_ns), images, rig)
+    yield from _check_samples(samples, np.array(frames_ns), visual, rig)
 
 
 def _check_units(frames_ns: list[int], samples_ns: list[int], rig: Rig) -> Iterator[Finding]:
@@ -62,13 +68,20 @@ def _check_units(frames_ns: list[int], samples_ns: list[int], rig: Rig) -> Itera
 
 
 def _check_samples(
-    stamps_ns: np.ndarray, rows: np.ndarray, frames_ns: np.ndarray, images: ImageTurns, rig: Rig
+    samples: list[Sample], frames_ns: np.ndarray, visual: VisualRotations, rig: Rig
 ) -> Iterator[Finding]:
+    """Check the IMU's samples or the odometry's poses, by themselves and against the images."""
     name = "The IMU's samples" if rig.has_imu else "The odometry's poses"
-    sound = np.isfinite(rows).all(axis=1) & (rig.has_imu or rows[:, 3:].any(axis=1))
-    if not sound.all():
-        yield Finding(f"{name} include {(~sound).sum()} that hold no value", "check the driver")
-    stamps_ns, rows = stamps_ns[sound], rows[sound]
+    # A row holds the gyroscope and the accelerometer, or else a position and a quaternion.
+    width = 6 if rig.has_imu else 7
+    rows = np.array([(*first, *second) for _, first, second in samples]).reshape(-1, width)
+    stamps_ns = np.array([sample.stamp_ns for sample in samples], np.int64)
+    valid = np.isfinite(rows).all(axis=1)
+    if not rig.has_imu:
+        valid &= rows[:, 3:].any(axis=1)  # a quaternion of zeros is no rotation
+    if not valid.all():
+        yield Finding(f"{name} include {(~valid).sum()} that hold no value", "check the driver")
+    stamps_ns, rows = stamps_ns[valid], rows[valid]
     if len(rows) < 2 or stamps_ns.min() > frames_ns.max() or stamps_ns.max() < frames_ns.min():
         yield Finding(f"{name} do not overlap the images in time", "stamp both by one clock")
         return
@@ -77,37 +90,43 @@ def _check_samples(
     rows = rows[order]
     if rig.has_imu:
         yield from _check_gravity(float(np.median(np.linalg.norm(rows[:, 3:], axis=1))))
-        steps = (rows[1:, :3] + rows[:-1, :3]) / 2 * np.diff(stamps_ns)[:, None] * 1e-9
+        mean_gyro_rad_s = (rows[1:, :3] + rows[:-1, :3]) / 2
+        steps_rad = mean_gyro_rad_s * np.diff(stamps_ns)[:, None] * 1e-9
     else:
         poses = from_row(rows)
-        steps = to_vector(inverse(poses[:-1]) @ poses[1:])[:, :3]
-    yield from compare(images, stamps_ns, np.vstack([np.zeros(3), steps]).cumsum(axis=0), rig)
+        steps_rad = to_vector(inverse(poses[:-1]) @ poses[1:])[:, :3]
+    integrated_rad = np.vstack([np.zeros(3), steps_rad]).cumsum(axis=0)
+    yield from check_rotations(visual, stamps_ns, integrated_rad, rig)
 
 
-def _check_stamps(name: str, stamps_ns: np.ndarray, least_hz: float) -> Iterator[Finding]:
-    if stray := int((np.diff(stamps_ns) <= 0).sum()):
+def _check_stamps(name: str, stamps_ns: np.ndarray, min_hz: float) -> Iterator[Finding]:
+    """Check one sensor's stamps for their order, their gaps and their rate."""
+    if unordered := int((np.diff(stamps_ns) <= 0).sum()):
         fix = "they are skipped; have the driver stamp each with the time of its measurement"
-        yield Finding(f"{name} have {stray} repeated or backward stamp(s)", fix)
+        yield Finding(f"{name} have {unordered} repeated or backward stamp(s)", fix)
     times_s = (np.unique(stamps_ns) - stamps_ns.min()) * 1e-9
-    if not len(steps_s := np.diff(times_s)):
+    steps_s = np.diff(times_s)
+    if not len(steps_s):
         return
     period_s = np.median(steps_s)
-    if gaps := int((steps_s > max(_GAP_PERIODS * period_s, _LEAST_GAP_S)).sum()):
+    gaps = np.count_nonzero(steps_s > max(_MIN_GAP_PERIODS * period_s, _MIN_GAP_S))
+    if gaps:
         longest = steps_s.argmax()
         yield Finding(
             f"{name} have {gaps} gap(s), the longest of {steps_s[longest]:.2f} s at "
             f"{times_s[longest]:.1f} s",
             "record to a faster disk, with deeper queues or reliable QoS, or with smaller images",
         )
-    if period_s > 1 / least_hz:
-        yield Finding(f"{name} come at {1 / period_s:.1f} Hz", f"raise that above {least_hz} Hz")
+    if period_s > 1 / min_hz:
+        yield Finding(f"{name} come at {1 / period_s:.1f} Hz", f"raise that above {min_hz} Hz")
 
 
-def _check_gravity(typical: float) -> Iterator[Finding]:
-    if abs(typical - 1) < 0.2:
+def _check_gravity(median_accel: float) -> Iterator[Finding]:
+    """Check the accelerometer's unit, by the median magnitude of its readings."""
+    if abs(median_accel - 1) < _UNIT_G_TOLERANCE:
         yield Finding("The accelerometer is in g", f"multiply it by {GRAVITY_M_S2}, for m/s^2")
-    elif abs(typical / GRAVITY_M_S2 - 1) > 0.15:
+    elif abs(median_accel / GRAVITY_M_S2 - 1) > _GRAVITY_TOLERANCE:
         yield Finding(
-            f"The accelerometer typically reads {typical:.2f}, not {GRAVITY_M_S2}",
+            f"The accelerometer typically reads {median_accel:.2f}, not {GRAVITY_M_S2}",
             "it must be in m/s^2, with gravity left in",
         )

@@ -29,32 +29,44 @@ from mr_slam_descriptors.errors import as_input_error
 from mr_slam_descriptors.recordings.bag_topics import absolute
 from mr_slam_descriptors.recordings.clock import clock_steps
 
-_CHUNK_OVERLAP_NS = 100_000_000  # a recorder's threads alone overlap MCAP chunks by less
+# A recorder's threads make MCAP chunks overlap in time by less than this. A larger overlap may be a
+# step of the clock, and costs one more pass over the file to find out.
+_CHUNK_OVERLAP_NS = 100_000_000
 
 
 class Topic(NamedTuple):
+    """A topic as one of a bag's files lists it."""
+
     name: str  # absolute
-    kind: str
-    messages: int
+    type_name: str
+    message_count: int
 
 
 class _Ros1File:
+    """Reads a ROS 1 `.bag` file."""
+
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self._reader = stack.enter_context(rosbag1.Reader(path))
         self.topics = _topics(self._reader.connections)
 
     def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        wanted, indexes = _named(self._reader.connections, names), self._reader.indexes
+        wanted, indexes = _on_topics(self._reader.connections, names), self._reader.indexes
+        if not wanted:  # rosbags would read every topic
+            return
         entries = [(entry, each.id) for each in wanted for entry in indexes[each.id]]
         entries.sort(key=lambda pair: (pair[0].chunk_pos, pair[0].offset))
         if _steps_back((key, entry.time) for entry, key in entries):
             # rosbags merges the connections' indexes by time, but follows a lone one as it is.
-            indexes[wanted[0].id], wanted = [entry for entry, _ in entries], wanted[:1]
-        for connection, _, data in self._reader.messages(wanted) if wanted else ():
+            # So all the entries, in file order, become the index of the first connection.
+            wanted = wanted[:1]
+            indexes[wanted[0].id] = [entry for entry, _ in entries]
+        for connection, _, data in self._reader.messages(wanted):
             yield absolute(connection.topic), data
 
 
 class _SqliteFile:
+    """Reads a `.db3` file of a ROS 2 bag."""
+
     def __init__(self, path: Path, stack: ExitStack) -> None:
         uri = f"{path.absolute().as_uri()}?immutable=1"
         flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
@@ -68,21 +80,26 @@ class _SqliteFile:
 
     def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
         keys = [key for key, name in self._names.items() if name in names]
-        rows = f"FROM messages WHERE topic_id IN ({','.join('?' * len(keys))}) ORDER BY"
-        log_times = self._db.execute(f"SELECT topic_id, timestamp {rows} id", keys)
+        query = f"FROM messages WHERE topic_id IN ({','.join('?' * len(keys))}) ORDER BY"
+        log_times = self._db.execute(f"SELECT topic_id, timestamp {query} id", keys)
         order = "id" if _steps_back(log_times) else "timestamp"
-        for key, data in self._db.execute(f"SELECT topic_id, data {rows} {order}", keys):
+        for key, data in self._db.execute(f"SELECT topic_id, data {query} {order}", keys):
             yield self._names[key], data
 
 
 class _SchemasWithoutEncoding(dict[int, Schema]):
-    """rosbags raises KeyError for a schema's encoding that it does not know, but not for none."""
+    """A table of MCAP schemas that blanks each schema's encoding.
+
+    rosbags raises KeyError for an encoding that it does not know, but accepts a blank one.
+    """
 
     def __setitem__(self, key: int, schema: Schema) -> None:
         super().__setitem__(key, schema._replace(encoding=""))
 
 
 class _McapFile:
+    """Reads an `.mcap` file of a ROS 2 bag."""
+
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self._reader = McapReader(path)
         self._reader.schemas = _SchemasWithoutEncoding()
@@ -91,34 +108,37 @@ class _McapFile:
         self.topics = _topics(self._reader.connections)
 
     def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        reader, wanted = self._reader, _named(self._reader.connections, names)
+        reader, wanted = self._reader, _on_topics(self._reader.connections, names)
         chunks = sorted(reader.chunks, key=attrgetter("chunk_start_offset"))
-        may_step = len(chunks) == 1 or any(
+        may_step_back = len(chunks) == 1 or any(
             later.message_start_time < earlier.message_end_time - _CHUNK_OVERLAP_NS
             for earlier, later in pairwise(chunks)
         )
         log_times = ((each.id, log_ns) for each, log_ns, _ in reader.messages_scan(wanted))
-        in_file_order = not chunks or (may_step and _steps_back(log_times))
-        for connection, _, data in (reader.messages_scan if in_file_order else reader.messages)(
-            wanted
-        ):
+        in_file_order = not chunks or (may_step_back and _steps_back(log_times))
+        read_messages = reader.messages_scan if in_file_order else reader.messages
+        for connection, _, data in read_messages(wanted):
             yield absolute(connection.topic), data
 
 
 class BagStorage:
+    """Reads the files of one bag in turn. They stay open until `stack` is closed."""
+
     def __init__(self, path: Path, stack: ExitStack) -> None:
-        paths, self._compression = _listed_files(path) if path.is_dir() else ([path], "")
+        paths, self._compression = [path], ""
+        if path.is_dir():
+            paths, self._compression = _listed_files(path)
         if self._compression == "file":
             folder = Path(stack.enter_context(TemporaryDirectory()))
             paths = [_decompress(each, folder / each.stem) for each in paths]
-        kinds = {".bag": _Ros1File, ".mcap": _McapFile}
+        readers = {".bag": _Ros1File, ".mcap": _McapFile}
         self._files: list[Any] = [
-            kinds.get(each.suffix, _SqliteFile)(each, stack) for each in paths
+            readers.get(each.suffix, _SqliteFile)(each, stack) for each in paths
         ]
         self.topics: list[Topic] = [topic for file in self._files for topic in file.topics]
 
     def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        """Each serialised message on those absolute topics, with its topic."""
+        """Yield each serialised message on these absolute topics, with its topic."""
         for file in self._files:
             for name, data in file.read(names):
                 yield name, zstd.decompress(data) if self._compression == "message" else data
@@ -131,7 +151,7 @@ def open_storage(path: Path) -> Iterator[BagStorage]:
 
 
 def _listed_files(folder: Path) -> tuple[list[Path], str]:
-    """A ROS 2 bag's files, and whether each `file` or each `message` is compressed."""
+    """Return a ROS 2 bag's files, and its compression mode: `file`, `message` or none."""
     path = folder / "metadata.yaml"
     with as_input_error(
         f"{path}: unreadable bag", yaml.YAMLError, KeyError, TypeError, AttributeError
@@ -154,12 +174,12 @@ def _topics(connections: Iterable[Connection]) -> list[Topic]:
     return [Topic(absolute(each.topic), each.msgtype, each.msgcount) for each in connections]
 
 
-def _named(connections: Iterable[Connection], names: Collection[str]) -> list[Connection]:
+def _on_topics(connections: Iterable[Connection], names: Collection[str]) -> list[Connection]:
     return [each for each in connections if absolute(each.topic) in names]
 
 
 def _steps_back(log_times: Iterable[Any]) -> bool:
-    """Whether any topic's clock steps back, given each message's topic and time in file order."""
+    """Return whether any topic's clock steps back, given (topic, log time) in file order."""
     by_topic = defaultdict(list)
     for topic, log_ns in log_times:
         by_topic[topic].append(log_ns)

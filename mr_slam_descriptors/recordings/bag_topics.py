@@ -9,46 +9,61 @@ from mr_slam_descriptors.recordings.rig_files import RigFiles
 
 
 def absolute(topic: str) -> str:
-    """ROS 1 bags hold names with and without the first slash."""
+    """Give a topic its leading slash, which ROS 1 bags may leave out."""
     return "/" + topic.lstrip("/")
 
 
 class BagTopics:
+    """Finds each sensor's topic in a bag, and lists the bag's topics if one is missing."""
+
     def __init__(self, path: Path, types: Mapping[str, str]) -> None:
-        """`types` is by absolute topic."""
+        """`types` gives the message type of each absolute topic in the bag."""
         self._path, self._types = path, types
 
-    def cameras(self, files: RigFiles) -> list[str]:
-        """A bag that has only the first camera of a stereo rig is a robot with one camera."""
-        images = [
+    def image_topics(self, files: RigFiles) -> list[str]:
+        """Return each camera's topic.
+
+        If a bag has only the first camera of a stereo rig, its robot has one camera.
+        """
+        # A compressed topic beside its raw one is the same camera.
+        available = [
             topic
             for topic in self._of_type(IMAGE, COMPRESSED_IMAGE)
-            if topic == (raw := topic.removesuffix("/compressed")) or raw not in self._types
+            if not topic.endswith("/compressed")
+            or topic.removesuffix("/compressed") not in self._types
         ]
-        if len(images) == len(files.views) == 1:
-            return images
+        if len(available) == len(files.cameras) == 1:
+            return available
         chosen = []
-        for camera, stated in enumerate(files.image_topics[: max(len(images), 1)]):
-            topic = absolute(stated or f"cam{camera}/image_raw")
-            names = topic, f"{topic}/compressed", topic.removesuffix("/compressed")
-            if not (held := [name for name in names if name in images]):
-                other_way = ", or give --mono" if camera or len(images) == 1 else ""
-                advice = f"Set rostopic in {files.views[camera].source}{other_way}"
-                raise self._refusal(IMAGE, topic, advice)
-            chosen.append(held[0])
+        for camera, rostopic in enumerate(files.image_topics[: max(len(available), 1)]):
+            topic = absolute(rostopic or f"cam{camera}/image_raw")
+            spellings = topic, f"{topic}/compressed", topic.removesuffix("/compressed")
+            found = [name for name in spellings if name in available]
+            if not found:
+                advice = f"Set rostopic in {files.cameras[camera].source}"
+                if camera > 0 or len(available) == 1:
+                    advice += ", or give --mono"
+                raise self._missing_topic_error(IMAGE, topic, advice)
+            chosen.append(found[0])
         return chosen
 
-    def one(self, kind: str, stated: str, advice: str, or_the_only: bool = False) -> str:
-        held = self._of_type(kind)
-        if absolute(stated) in held:
-            return absolute(stated)
-        if or_the_only and len(held) == 1:
-            return held[0]
-        raise self._refusal(kind, absolute(stated), advice)
+    def find(self, type_name: str, topic: str, advice: str, or_the_only: bool = False) -> str:
+        """Return `topic` if the bag has it with this type, and otherwise raise an InputError.
 
-    def _of_type(self, *kinds: str) -> list[str]:
-        return [topic for topic, kind in self._types.items() if kind in kinds]
+        With `or_the_only`, the only topic of that type is taken whatever its name.
+        """
+        listed = self._of_type(type_name)
+        if absolute(topic) in listed:
+            return absolute(topic)
+        if or_the_only and len(listed) == 1:
+            return listed[0]
+        raise self._missing_topic_error(type_name, absolute(topic), advice)
 
-    def _refusal(self, kind: str, topic: str, advice: str) -> InputError:
-        held = ", ".join(f"{name} ({each})" for name, each in self._types.items()) or "nothing"
-        return InputError(f"{self._path}: has no {kind} on {topic}; it holds {held}. {advice}")
+    def _of_type(self, *type_names: str) -> list[str]:
+        return [topic for topic, type_name in self._types.items() if type_name in type_names]
+
+    def _missing_topic_error(self, type_name: str, topic: str, advice: str) -> InputError:
+        listed = ", ".join(f"{name} ({each})" for name, each in self._types.items()) or "nothing"
+        return InputError(
+            f"{self._path}: has no {type_name} on {topic}; it holds {listed}. {advice}"
+        )

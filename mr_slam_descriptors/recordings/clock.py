@@ -1,114 +1,97 @@
-"""Tells a clock that steps back from rows that are out of order, and checks the stamps' unit."""
+"""Orders a recording's rows in time, and tells a clock that steps back from unsorted rows.
+
+A segment is the part of a sensor's rows between two backward steps of its clock.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.protocol.faults import Fault, Faults
 
 Row = TypeVar("Row", bound=tuple[Any, ...])  # its first item is a stamp in nanoseconds
 Item = TypeVar("Item")
 
-# No such sensor is faster, and a usual one seems faster if its stamps are in microseconds.
-MAX_CAMERA_HZ, MAX_IMU_HZ, MAX_POSE_HZ = 900, 20_000, 5000
+_MIN_ROWS = 4  # fewer say too little about a rate
+_MAX_BURST_ROWS = 16  # a period is measured across this many rows, as some drivers send bursts
+# If more than this share of rows are older than the one before, the table is just unsorted.
+# A shuffle gives a half, and a step of the clock gives a single row.
+_SHUFFLED_SHARE = 0.2
+_EDGE_ROWS = 3  # their median gives the start or end of a segment, whatever one outlier says
+# Time that was recorded twice holds twice the usual number of rows, and other time holds it once.
+_MIN_DOUBLED_DENSITY = 1.5
+# A gap of more than this time, and more than this many periods, is not just a few dropped rows.
+_MIN_GAP_NS, _MIN_GAP_PERIODS = 1_000_000_000, 3
+# The stamps of two sensors at one moment differ by less than this. A larger tolerance would take
+# an outlier for a step of the clock more often.
+_SENSOR_SKEW_NS = 1_000_000_000
 
-_SECOND_NS = 1_000_000_000
-_MIN_ROWS = 4  # to judge a rate by
-_SHUFFLED_SHARE = 0.2  # of rows that are older than the one before; a shuffle gives a half
-_EDGE_ROWS = 3  # their median places the end of a stretch, whatever one stray stamp says
+
+class _Span(NamedTuple):
+    start_ns: int
+    end_ns: int
 
 
 def period_ns(stamps_ns: Sequence[int]) -> float | None:
-    """The usual step between the distinct stamps, or None if there are too few."""
+    """Return the median period of the distinct stamps, or None if there are too few."""
     distinct = np.unique(np.array(stamps_ns, float))
-    return _usual_step(distinct) if len(distinct) >= _MIN_ROWS else None
-
-
-def _usual_step(stamps: np.ndarray) -> float:
-    lag = min(max(len(stamps) // 8, 1), 16)  # spans the bursts in which some drivers deliver
-    return float(np.median(stamps[lag:] - stamps[:-lag])) / lag
-
-
-def check_nanoseconds(stamps_ns: Sequence[int], max_hz: float, source: Path | str) -> None:
-    """Refuse stamps so close together that they must be in a longer unit."""
-    period = period_ns(stamps_ns)
-    if period is None or period * max_hz >= _SECOND_NS:
-        return
-    units = {"microseconds": 1e3, "milliseconds": 1e6}
-    fitting = (unit for unit, ns in units.items() if period * ns * max_hz >= _SECOND_NS)
-    raise InputError(
-        f"{source}: the stamps are {period:.6g} apart, so they seem to be in "
-        f"{next(fitting, 'seconds')}; convert them to nanoseconds"
-    )
+    return _median_period(distinct) if len(distinct) >= _MIN_ROWS else None
 
 
 def clock_steps(stamps_ns: Sequence[int]) -> list[int]:
-    """The indices of the rows that are the first after the clock has stepped back.
+    """Return the index of the first row after each backward step of the clock.
 
-    Rows that are merely out of order make one regular series when they are sorted. The stretches
+    Rows that are merely out of order make one regular series when they are sorted. The segments
     before and after a step do not: they cover the same time twice, or leave a gap between them.
     """
     stamps = np.array(stamps_ns, np.int64)
     descents = (np.flatnonzero(np.diff(stamps) < 0) + 1).tolist()
     if len(descents) > _SHUFFLED_SHARE * len(stamps):
         return []
-    lasting = [
+    # A single outlier also makes a descent, but the rows around it do not follow.
+    candidates = [
         i
         for i in descents
-        if max(stamps[i], _start(stamps[i:])) < min(stamps[i - 1], _end(stamps[:i]))
+        if max(stamps[i], _robust_start(stamps[i:])) < min(stamps[i - 1], _robust_end(stamps[:i]))
     ]
-    if not lasting:
+    if not candidates:
         return []
-    period, steps = _usual_step(stamps), []
-    for index, (before, after) in zip(lasting, pairwise(np.split(stamps, lasting)), strict=True):
-        start, end = max(_start(before), _start(after)), min(_end(before), _end(after))
-        if start < end:
-            both = np.concatenate([before, after])
-            is_step = ((both > start) & (both <= end)).sum() * period > 1.5 * (end - start)
-        else:
-            gaps = np.diff(np.sort(stamps[(stamps >= end) & (stamps <= start)]))
-            is_step = gaps.max(initial=0) > max(_SECOND_NS, 3 * period)
-        if is_step and min(len(before), len(after)) >= _EDGE_ROWS:
-            steps.append(index)
-    return steps
+    period = _median_period(stamps)
+    neighbours = pairwise(np.split(stamps, candidates))
+    return [
+        index
+        for index, (before, after) in zip(candidates, neighbours, strict=True)
+        if _is_step(before, after, stamps, period)
+    ]
 
 
-def _start(stamps: np.ndarray) -> int:
-    edge = np.sort(stamps[:_EDGE_ROWS])
-    return int(edge[len(edge) // 2])
-
-
-def _end(stamps: np.ndarray) -> int:
-    return _start(stamps[::-1])
-
-
-def stretches(rows: Sequence[Row], source: Path, faults: Faults) -> list[list[Row]]:
-    """Split a table where its clock steps back, and sort each stretch."""
-    first_places: dict[Row, int] = {}  # rows that were written twice are no sign of a step
-    for place, row in enumerate(rows):
-        first_places.setdefault(row, place)
-    places = list(first_places.values())
-    steps = [places[step] for step in clock_steps([row[0] for row in first_places])]
-    parts = [rows[start:end] for start, end in pairwise([0, *steps, len(rows)])]
-    if backward := sum(b[0] < a[0] for part in parts for a, b in pairwise(part)):
-        faults.add(Fault.STRAY_STAMPS, f"{source}: sorting rows that are out of order", backward)
-    return [sorted(part, key=itemgetter(0)) for part in parts]
+def split_at_clock_steps(rows: Sequence[Row], source: Path, faults: Faults) -> list[list[Row]]:
+    """Split a table into segments where its clock steps back, and sort each segment."""
+    first_indices: dict[Row, int] = {}  # rows that were written twice are no sign of a step
+    for index, row in enumerate(rows):
+        first_indices.setdefault(row, index)
+    indices = list(first_indices.values())
+    steps = [indices[step] for step in clock_steps([row[0] for row in first_indices])]
+    segments = [rows[start:end] for start, end in pairwise([0, *steps, len(rows)])]
+    unsorted = sum(b[0] < a[0] for segment in segments for a, b in pairwise(segment))
+    if unsorted:
+        faults.add(Fault.STRAY_STAMPS, f"{source}: sorting rows that are out of order", unsorted)
+    return [sorted(segment, key=itemgetter(0)) for segment in segments]
 
 
 def interleave(
-    leader: Iterable[Item], followers: Sequence[Sequence[Item]], stamp_ns: Callable[[Item], int]
+    stream: Iterable[Item], segments: Sequence[Sequence[Item]], stamp_ns: Callable[[Item], int]
 ) -> Iterator[Item]:
-    """Merge a second sensor's stretches into a stream by stamp, so that both step back together."""
-    spans = deque((stamp_ns(each[0]), stamp_ns(each[-1])) for each in followers)
-    queues = deque(deque(each) for each in followers)
+    """Merge a second sensor's segments into a stream by stamp, so that both step back together."""
+    spans = deque(_Span(stamp_ns(segment[0]), stamp_ns(segment[-1])) for segment in segments)
+    queues = deque(deque(segment) for segment in segments)
     previous_ns = None
-    for item in leader:
+    for item in stream:
         now_ns = stamp_ns(item)
         if len(spans) > 1 and _has_stepped(previous_ns or now_ns, now_ns, spans[0], spans[1]):
             spans.popleft()
@@ -120,12 +103,43 @@ def interleave(
     yield from chain(*queues)
 
 
-def _has_stepped(
-    previous_ns: int, now_ns: int, current: tuple[int, int], coming: tuple[int, int]
-) -> bool:
-    """Whether the leader has passed from the follower's current span of time to its coming one."""
+def _median_period(stamps: np.ndarray) -> float:
+    lag = min(max(len(stamps) // 8, 1), _MAX_BURST_ROWS)  # a short table gets a shorter lag
+    return float(np.median(stamps[lag:] - stamps[:-lag])) / lag
+
+
+def _robust_start(stamps: np.ndarray) -> int:
+    edge = np.sort(stamps[:_EDGE_ROWS])
+    return int(edge[len(edge) // 2])
+
+
+def _robust_end(stamps: np.ndarray) -> int:
+    return _robust_start(stamps[::-1])
+
+
+def _is_step(before: np.ndarray, after: np.ndarray, all_stamps: np.ndarray, period: float) -> bool:
+    """Return whether two runs of stamps cover some time twice, or leave a gap between them."""
+    if min(len(before), len(after)) < _EDGE_ROWS:
+        return False
+    later_start = max(_robust_start(before), _robust_start(after))
+    earlier_end = min(_robust_end(before), _robust_end(after))
+    if later_start < earlier_end:
+        both = np.concatenate([before, after])
+        rows_in_overlap = np.count_nonzero((both > later_start) & (both <= earlier_end))
+        return bool(rows_in_overlap * period > _MIN_DOUBLED_DENSITY * (earlier_end - later_start))
+    between = all_stamps[(all_stamps >= earlier_end) & (all_stamps <= later_start)]
+    longest_gap = np.diff(np.sort(between)).max(initial=0)
+    return bool(longest_gap > max(_MIN_GAP_NS, _MIN_GAP_PERIODS * period))
+
+
+def _has_stepped(previous_ns: int, now_ns: int, current: _Span, coming: _Span) -> bool:
+    """Return whether a stream has passed from the other sensor's current segment to its next."""
     if now_ns < previous_ns:
-        return previous_ns > current[1] - _SECOND_NS or abs(now_ns - coming[0]) < _SECOND_NS
-    # A step that is within a few of the leader's periods does not show in its stamps.
-    is_short = coming[0] > current[1] - (now_ns - previous_ns) * 2 * _EDGE_ROWS
-    return current[1] + (0 if is_short else _SECOND_NS) < now_ns < coming[1]
+        left_at_end = previous_ns > current.end_ns - _SENSOR_SKEW_NS
+        arrived_at_start = abs(now_ns - coming.start_ns) < _SENSOR_SKEW_NS
+        return left_at_end or arrived_at_start
+    # A step of only a few of the stream's periods does not show in its stamps.
+    stream_period_ns = now_ns - previous_ns
+    is_small_step = coming.start_ns > current.end_ns - 2 * _EDGE_ROWS * stream_period_ns
+    margin_ns = 0 if is_small_step else _SENSOR_SKEW_NS
+    return current.end_ns + margin_ns < now_ns < coming.end_ns

@@ -1,4 +1,4 @@
-"""YAML files, with errors that name the file and the key."""
+"""Reads YAML files, with errors that name the file and the key."""
 
 import re
 from collections.abc import Collection
@@ -11,7 +11,7 @@ import yaml
 
 from mr_slam_descriptors.errors import InputError, as_input_error
 
-_MAX_BYTES = 1_000_000
+_MAX_BYTES = 1_000_000  # far more than any calibration, and still parsed in seconds
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -33,13 +33,14 @@ _StrictLoader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("
 
 @dataclass(frozen=True)
 class Section:
-    """A mapping within a YAML file."""
+    """A mapping within a YAML file, with a description of where it is."""
 
     source: str
     entries: dict[str, Any]
 
     @classmethod
     def load(cls, path: Path) -> "Section":
+        """Read a YAML file, whose top level must be a mapping."""
         with as_input_error(path, yaml.YAMLError, RecursionError, ValueError):
             if path.stat().st_size > _MAX_BYTES:
                 raise InputError(f"{path}: expected a YAML file, of at most {_MAX_BYTES} bytes")
@@ -59,38 +60,41 @@ class Section:
         return self.entries[key]
 
     def section(self, key: str) -> "Section":
+        """Return the mapping under a key."""
         if not isinstance(self[key], dict):
             raise self.error(f"expected lines of the form 'name: value' under '{key}'")
         return Section(f"{self.source}, {key}", self[key])
 
     def numbers(self, key: str, *counts: int) -> np.ndarray:
+        """Return the finite numbers under a key, flattened. Their count must be in `counts`."""
         allowed = " or ".join(map(str, counts))
-        refusal = self.error(f"expected {allowed} finite number(s) in '{key}'")
+        error = self.error(f"expected {allowed} finite number(s) in '{key}'")
         try:
             values = np.array(self[key], dtype=float).ravel()
         except (TypeError, ValueError):
-            raise refusal from None
+            raise error from None
         if len(values) not in counts or not np.isfinite(values).all():
-            raise refusal
+            raise error
         return values
 
     def merged(self, other: "Section", keys: Collection[str]) -> "Section":
-        """What two files say of one thing, as Kalibr's inputs and outputs do.
+        """Combine what two files say about one sensor, as Kalibr's inputs and outputs do.
 
         They must agree on `keys`, which are those that will be read.
         """
         for key in keys:
             if key in self and key in other and not agree(self[key], other[key]):
                 raise other.error(f"'{key}' contradicts {self.source}; keep only one of them")
-        fuller = max(self, other, key=lambda section: len(section.entries))
-        return Section(fuller.source, self.entries | other.entries)
+        larger = max(self, other, key=lambda section: len(section.entries))
+        return Section(larger.source, self.entries | other.entries)
 
     def error(self, reason: str) -> InputError:
+        """Return an InputError that names this section."""
         return InputError(f"{self.source}: {reason}")
 
 
 def agree(one: Any, other: Any) -> bool:
-    """Whether two values are the same, but for the rounding of a program that rewrote them."""
+    """Return whether two values are equal, but for the rounding of a program that rewrote them."""
     try:
         a, b = (np.array(value, dtype=float).ravel() for value in (one, other))
     except (TypeError, ValueError):
@@ -99,7 +103,7 @@ def agree(one: Any, other: Any) -> bool:
 
 
 def read_options(path: Path, known: Collection[str]) -> dict[str, Any]:
-    """The keys of a configuration file that have a value. A misspelt one is an error."""
+    """Return the entries of a configuration file that have a value. An unknown key is an error."""
     document = Section.load(path)
     for key in document.entries:
         if key not in known:

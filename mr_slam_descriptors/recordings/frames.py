@@ -1,6 +1,7 @@
-"""From each camera's images, as they come, to frames."""
+"""Assembles the images of a rig's cameras into frames, in the order in which they arrive."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,22 @@ from mr_slam_descriptors.recordings.calibration import Calibration
 from mr_slam_descriptors.sensors.measurements import Frame
 
 PAIRING_NS = 1_000_000  # cameras on one trigger are often stamped microseconds apart
-_MAX_WAITING = 10  # images of one camera that wait for the other's
+# This many images of one camera may wait for the other's. More would tolerate a later camera, but
+# would delay the frames for longer when that camera fails.
+_MAX_WAITING = 10
+
+
+class _StampedImage(NamedTuple):
+    stamp_ns: int
+    pixels: np.ndarray
 
 
 class FrameAssembler:
-    """Pairs the cameras' images by stamp. One whose partner never comes is a frame alone."""
+    """Pairs the images of two cameras by stamp.
+
+    An image of cam0 whose partner never comes becomes a mono frame. Such an image of cam1 is
+    dropped.
+    """
 
     def __init__(
         self,
@@ -25,44 +37,62 @@ class FrameAssembler:
     ) -> None:
         self._calibration, self._faults = calibration, faults
         cameras = calibration.rig.cameras
-        self._waiting: list[list[tuple[int, np.ndarray]]] = [[] for _ in cameras]
+        self._waiting: list[list[_StampedImage]] = [[] for _ in cameras]
         self._depths = list(map(BitDepth, calibration.bit_depths, sampled_bits))
-        self._fitting = [False for _ in cameras]
+        self._size_confirmed = [False for _ in cameras]
 
     def add(
         self, camera: int, stamp_ns: int, source: str, decode: Callable[[], np.ndarray]
     ) -> list[Frame]:
-        """A damaged image is skipped. A first image of the wrong size is an error."""
+        """Decode one camera's image, and return the frames that are now complete.
+
+        A damaged image is skipped. So is one of the wrong size, unless the camera has had no image
+        of the right size yet: then the calibration is wrong, which is an error.
+        """
         image = None
         try:
             image = decode()
             self._calibration.check_size(camera, (image.shape[1], image.shape[0]), source)
         except InputError as error:
-            if image is not None and not self._fitting[camera]:
+            if image is not None and not self._size_confirmed[camera]:
                 raise
             self._faults.add(Fault.DAMAGED_MESSAGES, f"skipping what is damaged, first {error}")
             return []
-        self._fitting[camera] = True
-        self._waiting[camera].append((stamp_ns, self._depths[camera].to_8_bits(image, source)))
-        return self._release(camera, stamp_ns)
-
-    def flush(self) -> list[Frame]:
-        return self._alone(len(self._waiting[0]))
-
-    def _release(self, camera: int, stamp_ns: int) -> list[Frame]:
+        self._size_confirmed[camera] = True
+        pixels = self._depths[camera].to_8_bits(image, source)
+        self._waiting[camera].append(_StampedImage(stamp_ns, pixels))
         if len(self._waiting) == 1:
             return self.flush()
-        firsts, seconds = self._waiting
-        for index, (other_ns, _) in enumerate(self._waiting[1 - camera]):
-            if abs(other_ns - stamp_ns) <= PAIRING_NS:
-                first, second = (index, len(seconds) - 1) if camera else (len(firsts) - 1, index)
-                pair = Frame(firsts[first][0], (firsts.pop(first)[1], seconds[second][1]))
-                del seconds[: second + 1]
-                return [*self._alone(first), pair]
-        del seconds[:-_MAX_WAITING]
-        return self._alone(max(len(firsts) - _MAX_WAITING, 0))
+        return self._pair_newest(camera)
 
-    def _alone(self, count: int) -> list[Frame]:
-        frames = [Frame(stamp_ns, (image,)) for stamp_ns, image in self._waiting[0][:count]]
+    def flush(self) -> list[Frame]:
+        """Return every image of cam0 that still waits, as mono frames."""
+        return self._release_as_mono(len(self._waiting[0]))
+
+    def _pair_newest(self, camera: int) -> list[Frame]:
+        """Pair a camera's newest image if its partner is there, and release the older images."""
+        cam0, cam1 = self._waiting
+        stamp_ns = self._waiting[camera][-1].stamp_ns
+        others = cam1 if camera == 0 else cam0
+        for index, other in enumerate(others):
+            if abs(other.stamp_ns - stamp_ns) > PAIRING_NS:
+                continue
+            if camera == 0:
+                return self._release_pair(len(cam0) - 1, index)
+            return self._release_pair(index, len(cam1) - 1)
+        del cam1[:-_MAX_WAITING]
+        return self._release_as_mono(max(len(cam0) - _MAX_WAITING, 0))
+
+    def _release_pair(self, index0: int, index1: int) -> list[Frame]:
+        """Return the stereo frame of two waiting images, after cam0's older images as mono ones."""
+        cam0, cam1 = self._waiting
+        first, second = cam0.pop(index0), cam1[index1]
+        del cam1[: index1 + 1]
+        stereo = Frame(first.stamp_ns, (first.pixels, second.pixels))
+        return [*self._release_as_mono(index0), stereo]
+
+    def _release_as_mono(self, count: int) -> list[Frame]:
+        """Return the oldest `count` waiting images of cam0, as mono frames."""
+        frames = [Frame(image.stamp_ns, (image.pixels,)) for image in self._waiting[0][:count]]
         del self._waiting[0][:count]
         return frames

@@ -9,9 +9,11 @@ from pathlib import Path
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.protocol.records import MAX_NAME_LENGTH, check_name
 
+_SUFFIX_LENGTH = 5  # left free for the number that tells apart two recordings of one name
+
 
 def name_recordings(arguments: Sequence[str]) -> dict[str, Path]:
-    """A legal, unique ROS name for each PATH or NAME=PATH, in the order given."""
+    """Give each PATH or NAME=PATH a legal, unique robot name, and keep their order."""
     pairs = [_split(argument) for argument in arguments]
     chosen = [name for name, _ in pairs if name]
     named: dict[str, Path] = {}
@@ -23,6 +25,7 @@ def name_recordings(arguments: Sequence[str]) -> dict[str, Path]:
 
 
 def _split(argument: str) -> tuple[str, Path]:
+    """Split NAME=PATH. The name is empty for a plain path, which may itself hold a `=`."""
     name, equals, path = argument.partition("=")
     if not equals or "/" in name or Path(argument).exists():
         return "", Path(argument).expanduser()
@@ -35,7 +38,11 @@ def _unused_name(stem: str, taken: set[str]) -> str:
 
 
 def _legal_name(path: Path) -> str:
+    """Make a legal ROS name from a recording's file or folder name."""
     path = Path(os.path.normpath(path.absolute()))  # not resolved: a link keeps its own name
-    path = path.parent if path.name == "mav0" else path
+    if path.name == "mav0":
+        path = path.parent
     name = re.sub("[^A-Za-z0-9]+", "_", path.stem if path.is_file() else path.name).strip("_")
-    return (name if name[:1].isalpha() else f"robot_{name}")[: MAX_NAME_LENGTH - 5].rstrip("_")
+    if not name[:1].isalpha():
+        name = f"robot_{name}"
+    return name[: MAX_NAME_LENGTH - _SUFFIX_LENGTH].rstrip("_")

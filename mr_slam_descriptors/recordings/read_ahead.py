@@ -1,4 +1,4 @@
-"""Decodes a recording on a second thread, while its reader works."""
+"""Decodes a recording on a second thread, ahead of the code that consumes it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,37 +10,45 @@ from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.recordings.recording import Recording
 from mr_slam_descriptors.sensors.measurements import Frame, Measurement
 
-_FRAMES_AHEAD, _MEASUREMENTS_AHEAD = 8, 10_000
+# A larger batch switches threads less often, and holds more decoded images in memory. The second
+# limit bounds a batch where a recording has samples but no images.
+_BATCH_FRAMES, _BATCH_MEASUREMENTS = 8, 10_000
 
 
 def read_ahead(recording: Recording, faults: Faults, stages: StageTimer) -> Iterator[Measurement]:
-    """Faults are handed over with their stretch of the recording, so timing changes no count."""
-    found, own_stages = Faults(), StageTimer()
-    measurements = recording.read(found)
+    """Yield a recording's measurements, while the next batch of them is being decoded.
 
-    def read_stretch() -> tuple[list[Measurement], InputError | None]:
-        stretch, frames = [], 0
-        with own_stages("images"):
+    Faults are handed over with their batch, so the timing of the threads changes no count.
+    """
+    reader_faults, reader_stages = Faults(), StageTimer()
+    measurements = recording.read(reader_faults)
+
+    def read_batch() -> tuple[list[Measurement], InputError | None]:
+        """Return the next measurements, and the error that cut them short if there was one."""
+        batch, frames = [], 0
+        with reader_stages("images"):
             try:
                 for measurement in measurements:
-                    stretch.append(measurement)
-                    frames += isinstance(measurement, Frame)
-                    if frames == _FRAMES_AHEAD or len(stretch) == _MEASUREMENTS_AHEAD:
+                    batch.append(measurement)
+                    if isinstance(measurement, Frame):
+                        frames += 1
+                    if frames == _BATCH_FRAMES or len(batch) == _BATCH_MEASUREMENTS:
                         break
             except InputError as error:
-                return stretch, error
-        return stretch, None
+                return batch, error
+        return batch, None
 
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(read_stretch)
+        next_batch = reader.submit(read_batch)
         while True:
-            stretch, failure = coming.result()
-            for fault, count in found.counts.items():
-                faults.add(fault, found.warnings[fault], count)
-            found.counts, stages.cpu_s["images"] = Counter(), own_stages.cpu_s["images"]
-            coming = reader.submit(read_stretch)
-            yield from stretch
+            batch, failure = next_batch.result()
+            for fault, count in reader_faults.counts.items():
+                faults.add(fault, reader_faults.warnings[fault], count)
+            reader_faults.counts = Counter()
+            stages.cpu_s["images"] = reader_stages.cpu_s["images"]
+            next_batch = reader.submit(read_batch)
+            yield from batch
             if failure:
                 raise failure
-            if not stretch:
+            if not batch:
                 return

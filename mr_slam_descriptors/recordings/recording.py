@@ -10,7 +10,7 @@ from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.recordings.asl import AslFolder
 from mr_slam_descriptors.recordings.calibration import Calibration
-from mr_slam_descriptors.recordings.clock import interleave, stretches
+from mr_slam_descriptors.recordings.clock import interleave, split_at_clock_steps
 from mr_slam_descriptors.recordings.rig_files import (
     RigFiles,
     asl_root,
@@ -22,8 +22,13 @@ from mr_slam_descriptors.sensors.measurements import Frame, Measurement, PoseSam
 from mr_slam_descriptors.settings import RobotSettings, Settings
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
+# The images are taken to come at least this often, when they are compared with a TUM file in time.
+_MAX_FRAME_PERIOD_NS = 1_000_000_000
+
 
 class _Source(Protocol):
+    """What an ASL folder and a bag have in common."""
+
     calibration: Calibration
     frame_count: int
 
@@ -31,17 +36,19 @@ class _Source(Protocol):
 
 
 class Recording:
+    """One robot's recorded measurements, with their calibration."""
+
     def __init__(
         self, source: _Source, poses: list[list[PoseSample]], uses_given_calibration: bool
     ) -> None:
-        """`poses` are a TUM file's, in stretches between the steps of its clock."""
+        """`poses` come from a TUM file, in segments between the steps of its clock."""
         self.calibration = source.calibration  # of the cameras that are read
         self.frame_count = source.frame_count
-        self.uses_given_calibration = uses_given_calibration  # rather than its own sensor.yaml
+        self.uses_given_calibration = uses_given_calibration  # and not its own sensor.yaml
         self._source, self._poses = source, poses
 
     def read(self, faults: Faults | None = None) -> Iterator[Measurement]:
-        """Every measurement, in the order recorded, decoded as it is asked for."""
+        """Yield every measurement in the order recorded. Images are decoded on demand."""
         measurements = self._source.read(faults or Faults())
         return interleave(measurements, self._poses, attrgetter("stamp_ns"))
 
@@ -57,18 +64,22 @@ def is_recording(path: Path) -> bool:
 
 
 def open_recording(path: Path | str, settings: Settings | None = None) -> Recording:
+    """Open an ASL folder or a bag, and check it against its calibration."""
     path, settings = Path(path), (settings or Settings()).for_one_robot()
     if not path.exists():
         raise InputError(f"{path}: no such folder or file")
     if not is_recording(path):
         raise InputError(f"{path}: {_why_no_recording(path)}")
-    files, with_imu = _rig_files(path, settings), not settings.odometry
-    tum_file, poses = Path(settings.odometry).expanduser(), []
+    files = _rig_files(path, settings)
+    with_imu = not settings.odometry
+    # For a bag, the odometry is a topic unless a file of that name exists.
+    tum_file = Path(settings.odometry).expanduser()
+    poses = []
     if not with_imu and (tum_file.is_file() or not is_bag(path)):
         rows = read_tum(tum_file, MAX_POSE_PERIOD_S)
         poses = [
-            [PoseSample(stamp_ns, row[:3], row[3:]) for stamp_ns, row in stretch]
-            for stretch in stretches(rows, tum_file, Faults())
+            [PoseSample(stamp_ns, row[:3], row[3:]) for stamp_ns, row in segment]
+            for segment in split_at_clock_steps(rows, tum_file, Faults())
         ]
     source: _Source
     if is_bag(path):
@@ -77,31 +88,49 @@ def open_recording(path: Path | str, settings: Settings | None = None) -> Record
         source = Bag(path, files, with_imu, "" if poses else settings.odometry)
     else:
         source = AslFolder(path, files, with_imu)
-    # Reading one frame shows up images that contradict the calibration, before any work starts.
-    faults = Faults()
-    if not (first := next((each for each in source.read(faults) if isinstance(each, Frame)), None)):
-        reason = faults.warnings.get(Fault.DAMAGED_MESSAGES, "there is none")
-        raise InputError(f"{path}: no image of the first camera can be read; {reason}")
-    latest_ns = first.stamp_ns + source.frame_count * 10**9  # at a frame a second
-    if poses and all(
-        each[-1].stamp_ns < first.stamp_ns or each[0].stamp_ns > latest_ns for each in poses
-    ):
-        raise InputError(
-            f"{tum_file}: its stamps do not overlap the images', which start at "
-            f"{first.stamp_ns * 1e-9:.0f} s; both must be on one clock, and the file's in seconds"
-        )
+    first_frame = _read_first_frame(source, path)
+    if poses:
+        _check_poses_overlap(poses, first_frame.stamp_ns, source.frame_count, tum_file)
     return Recording(source, poses, _uses_given_calibration(path, settings))
 
 
+def _read_first_frame(source: _Source, path: Path) -> Frame:
+    """Read one frame, so that images which contradict the calibration are refused at once."""
+    faults = Faults()
+    for measurement in source.read(faults):
+        if isinstance(measurement, Frame):
+            return measurement
+    reason = faults.warnings.get(Fault.DAMAGED_MESSAGES, "there is none")
+    raise InputError(f"{path}: no image of the first camera can be read; {reason}")
+
+
+def _check_poses_overlap(
+    poses: list[list[PoseSample]], first_frame_ns: int, frame_count: int, tum_file: Path
+) -> None:
+    """Refuse a TUM file whose poses all lie before or after the images."""
+    latest_ns = first_frame_ns + frame_count * _MAX_FRAME_PERIOD_NS
+    for segment in poses:
+        if segment[-1].stamp_ns >= first_frame_ns and segment[0].stamp_ns <= latest_ns:
+            return
+    raise InputError(
+        f"{tum_file}: its stamps do not overlap the images', which start at "
+        f"{first_frame_ns * 1e-9:.0f} s; both must be on one clock, and the file's in seconds"
+    )
+
+
 def _why_no_recording(path: Path) -> str:
-    """EuRoC downloads as machine_hall.zip, which holds machine_hall/MH_01_easy/MH_01_easy.zip."""
+    """Explain why a path is not a recording, and what to give instead.
+
+    EuRoC downloads as machine_hall.zip, which holds machine_hall/MH_01_easy/MH_01_easy.zip.
+    """
     if path.suffix.lower() in (".zip", ".tar") and path.is_file():
         return (
             "unpack this archive, and give the folder that holds mav0. EuRoC's download holds "
             "another zip for each sequence: unpack that too, in the sequence's folder"
         )
     inside = sorted(path.glob("[!.]*")) if path.is_dir() else []
-    if zips := [each for each in [*inside, *sorted(path.glob("*/*.zip"))] if _is_packed(each)]:
+    zips = list(filter(_is_packed_sequence, [*inside, *sorted(path.glob("*/*.zip"))]))
+    if zips:
         command = shlex.join(["unzip", str(zips[0]), "-d", str(zips[0].parent)])
         return f"holds zip files; unpack a sequence, as with `{command}`, and give its folder"
     recordings = list(filter(is_recording, inside))
@@ -114,14 +143,17 @@ def _why_no_recording(path: Path) -> str:
     )
 
 
-def _is_packed(path: Path) -> bool:
-    """Whether it is a sequence's zip in a folder of the same name, and still to be unpacked."""
+def _is_packed_sequence(path: Path) -> bool:
+    """Return whether this is a sequence's zip, in a folder of its name, and not yet unpacked."""
     is_sequence = path.suffix == ".zip" and path.stem == path.absolute().parent.name
     return is_sequence and not is_recording(path.parent)
 
 
 def _uses_given_calibration(path: Path, settings: RobotSettings) -> bool:
-    """A folder's own calibration gives way only to one that is given by the robot's name."""
+    """Return whether the `calibration` setting applies to this recording.
+
+    A folder's own calibration gives way only to one that is given by the robot's name.
+    """
     if not settings.calibration:
         return False
     is_its_own = asl_root(settings.calibration_path).resolve() == asl_root(path).resolve()
@@ -129,6 +161,7 @@ def _uses_given_calibration(path: Path, settings: RobotSettings) -> bool:
 
 
 def _rig_files(path: Path, settings: RobotSettings) -> RigFiles:
+    """Read the calibration files that apply: the given ones, or else the recording's own."""
     if _uses_given_calibration(path, settings):
         return RigFiles.read(settings.calibration_path, settings.mono)
     if not holds_sensor_files(path) and not tum_vi_calibration(path):

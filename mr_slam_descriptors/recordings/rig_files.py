@@ -1,6 +1,7 @@
-"""Finds what a rig's files say of each sensor: EuRoC's, Kalibr's, OpenVINS's and ROS's."""
+"""Finds each sensor's entries in calibration files: EuRoC's, Kalibr's, OpenVINS's and ROS's."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,42 +21,45 @@ from mr_slam_descriptors.recordings.ros_camera import camera_info_section, in_ka
 CAMERAS = ("cam0", "cam1")
 
 _OPENCV_FILE = re.compile(rb"%YAML:1\.0|!!opencv-")
-_OUR_WORDS = re.compile(
+# A line that only a file about the rig would hold.
+_RIG_ENTRY = re.compile(
     rb"(?im)^\s*((cam\d|imu\d?|camera_matrix)\s*:\s*($|[{#])|T_(base|cam|imu)_|time_?shift|gyroscope_)"
 )
 
 
 @dataclass(frozen=True)
 class RigFiles:
+    """The entries that a rig's calibration files hold for each sensor, not yet checked."""
+
     path: Path
-    views: tuple[Section, ...]  # per camera
+    cameras: tuple[Section, ...]
     imu: Section | None
-    image_topics: tuple[str, ...]  # empty text where none is stated
+    image_topics: tuple[str, ...]  # per camera; empty text where none is stated
     rectified: tuple[bool, ...]  # per camera: whether its images are rectified already
-    ros_cameras: dict[int, Section] = field(default_factory=dict)
+    ros_cameras: dict[int, Section] = field(default_factory=dict)  # intrinsics in ROS's form
 
     @classmethod
     def read(cls, path: Path, mono: bool = False) -> "RigFiles":
-        """From an ASL folder, a YAML file, or a folder whose YAML files together describe a rig."""
+        """Read an ASL folder, a YAML file, or a folder whose YAML files together describe a rig."""
         if not path.exists():
             raise InputError(f"{path}: no such calibration folder or file")
         names = CAMERAS[:1] if mono else CAMERAS
-        sensors, ros_cameras = (
-            (_sensor_files(asl_root(path), names), {})
-            if holds_sensor_files(path)
-            else _chains(tum_vi_calibration(path) or path)
-        )
+        ros_cameras: dict[int, Section] = {}
+        if holds_sensor_files(path):
+            sensors = _read_sensor_files(asl_root(path), names)
+        else:
+            sensors, ros_cameras = _read_kalibr_files(tum_vi_calibration(path) or path)
         if "cam0" not in sensors:
             raise InputError(
                 f"{path}: found no pose of cam0; give an ASL folder, or a file or folder with "
                 "Kalibr's camera chain and IMU file"
             )
-        views = tuple(sensors[name] for name in names if name in sensors)
-        if "cam1" not in sensors and len(ros_cameras) == 1:  # whatever its file is called
+        cameras = tuple(sensors[name] for name in names if name in sensors)
+        if "cam1" not in sensors and len(ros_cameras) == 1:  # it is cam0, whatever its name
             ros_cameras = dict(enumerate(ros_cameras.values()))
-        topics = tuple(map(_topic, views))
+        topics = tuple(map(_topic, cameras))
         rectified = tuple(map(is_rectified, topics))
-        return cls(path, views, sensors.get("imu0"), topics, rectified, ros_cameras)
+        return cls(path, cameras, sensors.get("imu0"), topics, rectified, ros_cameras)
 
     @property
     def imu_topic(self) -> str:
@@ -63,42 +67,51 @@ class RigFiles:
 
     @property
     def lacking_intrinsics(self) -> list[int]:
-        """The cameras that need their `camera_info`."""
-        views = enumerate(self.views)
-        return [i for i, view in views if "intrinsics" not in view and i not in self.ros_cameras]
+        """The indices of the cameras whose intrinsics must come from `camera_info`."""
+        return [
+            camera
+            for camera, section in enumerate(self.cameras)
+            if "intrinsics" not in section and camera not in self.ros_cameras
+        ]
 
-    def on_topics(self, image_topics: list[str]) -> "RigFiles":
-        """Only as many cameras as there are topics."""
+    def with_image_topics(self, image_topics: Sequence[str]) -> "RigFiles":
+        """Return a copy with these image topics, and with only as many cameras as topics."""
         return replace(
             self,
-            views=self.views[: len(image_topics)],
+            cameras=self.cameras[: len(image_topics)],
             image_topics=tuple(image_topics),
             rectified=tuple(map(is_rectified, image_topics)),
         )
 
     def with_camera_info(self, camera: int, message: Any, source: str) -> "RigFiles":
-        told = {camera: camera_info_section(message, source)}
-        return replace(self, ros_cameras=self.ros_cameras | told)
+        """Return a copy in which a camera's intrinsics are those of a CameraInfo message."""
+        added = {camera: camera_info_section(message, source)}
+        return replace(self, ros_cameras=self.ros_cameras | added)
 
-    def view(self, camera: int) -> Section:
-        """All that is known of a camera, in Kalibr's keys."""
-        view, ros_camera = self.views[camera], self.ros_cameras.get(camera)
+    def camera_section(self, camera: int) -> Section:
+        """Return all that is known about a camera, in Kalibr's keys."""
+        section, ros_camera = self.cameras[camera], self.ros_cameras.get(camera)
         if ros_camera is None:
-            return view
-        lens = in_kalibr_keys(ros_camera, self.rectified[camera])
-        return replace(view.merged(lens, CAMERA_KEYS), source=f"{view.source} and {lens.source}")
+            return section
+        intrinsics = in_kalibr_keys(ros_camera, self.rectified[camera])
+        return replace(
+            section.merged(intrinsics, CAMERA_KEYS),
+            source=f"{section.source} and {intrinsics.source}",
+        )
 
 
 def asl_root(folder: Path) -> Path:
+    """Return the folder that holds `cam0`, given an ASL sequence's folder or its `mav0`."""
     return folder / "mav0" if (folder / "mav0").is_dir() else folder
 
 
 def holds_sensor_files(folder: Path) -> bool:
+    """Return whether this is an ASL folder with a calibration of its own."""
     return any((asl_root(folder) / name / "sensor.yaml").exists() for name in (*CAMERAS, "imu0"))
 
 
 def tum_vi_calibration(folder: Path) -> Path | None:
-    """The folder beside `mav0` in which a TUM-VI sequence keeps Kalibr's files, if there is one."""
+    """Return the folder in which a TUM-VI sequence keeps Kalibr's files, if there is one."""
     beside = (folder.parent if folder.name == "mav0" else folder) / "dso"
     return beside if (beside / "camchain.yaml").is_file() else None
 
@@ -107,7 +120,8 @@ def _topic(sensor: Section) -> str:
     return str(sensor.entries.get("rostopic") or "")
 
 
-def _sensor_files(root: Path, cameras: tuple[str, ...]) -> dict[str, Section]:
+def _read_sensor_files(root: Path, cameras: tuple[str, ...]) -> dict[str, Section]:
+    """Read the `sensor.yaml` of each sensor in an ASL folder."""
     names = ["cam0", *(name for name in (*cameras[1:], "imu0") if (root / name).is_dir())]
     sensors = {name: Section.load(root / name / "sensor.yaml") for name in names}
     for name, section in sensors.items():
@@ -117,7 +131,8 @@ def _sensor_files(root: Path, cameras: tuple[str, ...]) -> dict[str, Section]:
     return sensors
 
 
-def _chains(path: Path) -> tuple[dict[str, Section], dict[int, Section]]:
+def _read_kalibr_files(path: Path) -> tuple[dict[str, Section], dict[int, Section]]:
+    """Read a file or folder in Kalibr's form, and return its sensors and its ROS camera files."""
     sensors: dict[str, Section] = {}
     ros_cameras: dict[int, Section] = {}
     for file in _yaml_files(path) if path.is_dir() else [path]:
@@ -126,7 +141,7 @@ def _chains(path: Path) -> tuple[dict[str, Section], dict[int, Section]]:
         if "camera_matrix" in document:
             check_sensor(document, ROS_CAMERA_KEYS)
             name = f"{file.stem} {document.entries.get('camera_name')}".lower()
-            camera = int(bool(re.search("right|cam1", name)))
+            camera = 1 if re.search("right|cam1", name) else 0
             earlier = ros_cameras.get(camera, document)
             ros_cameras[camera] = earlier.merged(document, ROS_CAMERA_KEYS)
         elif not _is_imu_file(document):
@@ -140,17 +155,17 @@ def _chains(path: Path) -> tuple[dict[str, Section], dict[int, Section]]:
 
 
 def _is_imu_file(document: Section) -> bool:
-    """Whether it is Kalibr's input, which has no imu0 around its keys."""
+    """Return whether this is Kalibr's IMU input file, which has no `imu0` around its keys."""
     return "gyroscope_noise_density" in document
 
 
 def _yaml_files(folder: Path) -> list[Path]:
-    """Those of other programs in OpenCV's format, which is not quite YAML, are left out."""
+    """List a folder's YAML files, except other programs' files in OpenCV's dialect of YAML."""
     kept = []
     for file in sorted(folder.glob("[!.]*")):
         if file.suffix.lower() in (".yaml", ".yml"):
             with as_input_error(file):
                 text = file.read_bytes()
-            if _OUR_WORDS.search(text) or not _OPENCV_FILE.search(text):
+            if _RIG_ENTRY.search(text) or not _OPENCV_FILE.search(text):
                 kept.append(file)
     return kept

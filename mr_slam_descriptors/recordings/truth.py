@@ -1,4 +1,4 @@
-"""Ground truth. It is for scoring only."""
+"""Reads ground truth, which serves only for scoring."""
 
 from collections.abc import Mapping
 from itertools import combinations
@@ -7,7 +7,7 @@ from pathlib import Path
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.numerics.geometry import Trajectory
 from mr_slam_descriptors.protocol.faults import Faults
-from mr_slam_descriptors.recordings.clock import stretches
+from mr_slam_descriptors.recordings.clock import split_at_clock_steps
 from mr_slam_descriptors.recordings.rig_files import asl_root
 from mr_slam_descriptors.recordings.stamped import (
     MAX_POSE_PERIOD_S,
@@ -22,7 +22,7 @@ _TUM_VI_TRUTH_TABLE = "mocap0/data.csv"
 
 
 def read_truths(sources: Mapping[str, Path]) -> dict[str, Trajectory]:
-    """Of the sources that have one: ASL folders, their tables, and TUM files."""
+    """Read the ground truth of each source that has one: an ASL folder, its table or a TUM file."""
     truths = {}
     for name, path in sources.items():
         tables = [asl_root(path) / table for table in (TRUTH_TABLE, _TUM_VI_TRUTH_TABLE)]
@@ -36,8 +36,8 @@ def read_truths(sources: Mapping[str, Path]) -> dict[str, Trajectory]:
 
 
 def _unambiguous(path: Path, rows: NumberRows) -> Trajectory:
-    """Where the clock stepped back, a stamp names two poses, and so has no truth."""
-    for one, other in combinations(stretches(rows, path, Faults()), 2):
+    """Build a trajectory without the spans of time that a step of the clock made occur twice."""
+    for one, other in combinations(split_at_clock_steps(rows, path, Faults()), 2):
         start_ns, end_ns = max(one[0][0], other[0][0]), min(one[-1][0], other[-1][0])
         rows = [row for row in rows if not start_ns <= row[0] <= end_ns]
     if not rows:

@@ -45,12 +45,12 @@ def edit_camera(change):
     return plant
 
 
-def edit_mount(change):
-    def mount(sensor):
+def edit_extrinsics(change):
+    def extrinsics(sensor):
         T = change(np.reshape(sensor["T_BS"]["data"], (4, 4)))
         return {"T_BS": {"data": T.ravel().tolist()}}
 
-    return edit_camera(mount)
+    return edit_camera(extrinsics)
 
 
 def late_imu(by_ns):
@@ -63,9 +63,11 @@ def findings(root, **settings):
 
 
 MISTAKES = {
-    "extrinsics of cam0 are inverted": edit_mount(np.linalg.inv),
-    "extrinsics of cam0 are rotated": edit_mount(lambda T: T @ from_vector(np.eye(6)[0] * 1.57)),
-    "rotated, by at least": edit_mount(lambda T: T @ from_vector(np.repeat([0.12, 0], 3))),
+    "extrinsics of cam0 are inverted": edit_extrinsics(np.linalg.inv),
+    "extrinsics of cam0 are rotated": edit_extrinsics(
+        lambda T: T @ from_vector(np.eye(6)[0] * 1.57)
+    ),
+    "rotated, by at least": edit_extrinsics(lambda T: T @ from_vector(np.repeat([0.12, 0], 3))),
     "set timeshift_cam_imu of cam0 to 0.060": late_imu(60_000_000),
     "set timeshift_cam_imu of cam0 to -0.500": late_imu(-500_000_000),
     "at any time offset": late_imu(-5 * 10**9),
@@ -113,7 +115,7 @@ def test_a_robots_own_odometry_is_checked_against_the_images_too(clips, tmp_path
     truth = read_truths({"": clips / "MH_03"})[""]
     odometry = str(write_drifting_odometry(truth, tmp_path / "own.txt", seed=0))
     assert findings(excerpt(clips / "MH_03", tmp_path, 160), odometry=odometry) == []
-    edit_mount(np.linalg.inv)(tmp_path)
+    edit_extrinsics(np.linalg.inv)(tmp_path)
     assert ["inverted" in each for each in findings(tmp_path, odometry=odometry)] == [True]
 
 

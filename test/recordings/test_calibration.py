@@ -37,7 +37,7 @@ def test_either_direction_of_the_extrinsics_and_any_way_of_saving_read_the_same(
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "complaint"),
+    ("old", "new", "reason"),
     [
         ("[752, 480]", "[320, 240]", "contradict the resolution"),
         ("458.654, ", "", "4 finite number"),
@@ -54,10 +54,10 @@ def test_either_direction_of_the_extrinsics_and_any_way_of_saving_read_the_same(
         ("cam0:", "cam0: [", "line"),
     ],
 )
-def test_a_mistake_is_named_in_one_line_with_its_file(tmp_path, old, new, complaint):
+def test_a_mistake_is_named_in_one_line_with_its_file(tmp_path, old, new, reason):
     path = tmp_path / "rig.yaml"
     path.write_text(EUROC_CALIBRATION.read_text().replace(old, new, 1))
-    with pytest.raises(InputError, match=rf"^[^\n]*rig\.yaml[^\n]*{complaint}[^\n]*$"):
+    with pytest.raises(InputError, match=rf"^[^\n]*rig\.yaml[^\n]*{reason}[^\n]*$"):
         read_calibration(path)
 
 
@@ -81,8 +81,8 @@ def test_a_folder_with_kalibrs_inputs_beside_its_outputs_loads(tmp_path):
 
 def test_intrinsics_may_come_from_a_real_ros_camera_file(tmp_path):
     chain = yaml.safe_load(EUROC_CALIBRATION.read_text())
-    mount = {"imu0": chain["imu0"], "cam0": {"T_imu_cam": chain["cam0"]["T_imu_cam"]}}
-    (tmp_path / "mount.yaml").write_text(yaml.safe_dump(mount))
+    extrinsics = {"imu0": chain["imu0"], "cam0": {"T_imu_cam": chain["cam0"]["T_imu_cam"]}}
+    (tmp_path / "extrinsics.yaml").write_text(yaml.safe_dump(extrinsics))
     with pytest.raises(InputError, match="ROS camera file"):
         read_calibration(tmp_path)
     (tmp_path / "ost.yaml").symlink_to(shared("data/calibration/ros_mono/ost.yaml"))
@@ -118,7 +118,7 @@ camera_matrix: !!opencv-matrix
 
 @pytest.mark.parametrize("beside", [True, False], ids=["own file", "same file"])
 @pytest.mark.parametrize(
-    ("text", "complaint"),
+    ("text", "reason"),
     [
         (f"T_base_imu: {POSE}", "'T_base_imu' is not read here; put it directly under imu0"),
         (f"imu: {{T_base_imu: {POSE}}}", "imu: 'T_base_imu' is not read here"),
@@ -128,11 +128,11 @@ camera_matrix: !!opencv-matrix
         ("time_shift_cam_imu: 0.01", "write 'timeshift_cam_imu' under cam0"),
     ],
 )
-def test_a_key_outside_its_sensor_is_refused_by_name(tmp_path, text, complaint, beside):
+def test_a_key_outside_its_sensor_is_refused_by_name(tmp_path, text, reason, beside):
     (tmp_path / "rig.yaml").write_text(EUROC_CALIBRATION.read_text())
     with (tmp_path / ("own.yaml" if beside else "rig.yaml")).open("a") as file:
         file.write(text)
-    with pytest.raises(InputError, match=complaint):
+    with pytest.raises(InputError, match=reason):
         read_calibration(tmp_path)
 
 

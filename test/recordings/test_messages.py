@@ -12,21 +12,18 @@ from mr_slam_descriptors.recordings.frames import FrameAssembler
 from mr_slam_descriptors.recordings.images import read_grey
 from mr_slam_descriptors.simulation.sensing import simulated_rig
 
-from image_cases import DAMAGED, LUMA, MESSAGES
+from image_cases import DAMAGED, MESSAGES, assert_gives_the_grey, assert_is_refused
 from programs import shared
 
 
-@pytest.mark.parametrize("message", MESSAGES.values(), ids=MESSAGES)
-def test_every_encoding_with_padded_rows_gives_the_same_grey(message):
-    image = BitDepth().to_8_bits(grey_image(message, "/cam"))
-    assert (image.shape, image.dtype) == ((6, 8), np.uint8)
-    np.testing.assert_allclose(image, LUMA, atol=1)
+@pytest.mark.parametrize("name", MESSAGES)
+def test_every_encoding_with_padded_rows_gives_the_same_grey_by_rosbags_image(name):
+    assert_gives_the_grey(grey_image, MESSAGES[name])
 
 
-@pytest.mark.parametrize("message", DAMAGED.values(), ids=DAMAGED)
-def test_an_unreadable_image_names_its_topic(message):
-    with pytest.raises(InputError, match=r"^/cam: "):
-        grey_image(message, "/cam")
+@pytest.mark.parametrize("name", DAMAGED)
+def test_an_unreadable_image_names_its_topic_by_rosbags_image(name):
+    assert_is_refused(grey_image, DAMAGED[name])
 
 
 def test_a_dark_image_does_not_change_a_cameras_gain():

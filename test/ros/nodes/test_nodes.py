@@ -64,7 +64,7 @@ def test_a_bag_and_a_folder_make_one_map_and_the_topics_tell_the_truth(
     assert totals["maps"] == [["ada", "bob"]]
     assert totals["robots"]["ada"]["ate_m"] < 0.04
     assert [(r["frames"], r["lost_messages"]) for r in totals["robots"].values()] == [(160, 0)] * 2
-    # DDS may introduce a bystander late, so it need not have heard the first messages.
+    # DDS may discover the observer late, so it need not have heard the first messages.
     sizes = {decode(each.data.tobytes()).sequence: len(each.data) for each in keyframes}
     assert sorted(sizes) == list(range(min(sizes), totals["robots"]["bob"]["keyframes"] + 1))
     assert 0 < sum(sizes.values()) <= totals["robots"]["bob"]["uplink_bytes"]
