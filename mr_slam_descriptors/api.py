@@ -7,8 +7,8 @@ from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.results.results import write_results
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, PoseSample
-from mr_slam_descriptors.server.ingest.store import Store
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.server.store.store import Store
 from mr_slam_descriptors.settings import Settings
 
 __all__ = [

@@ -12,7 +12,7 @@ from mr_slam_descriptors.robot.odometry.inertial import ImuState
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.tracks import Scenery, TrackSimulation
 
-STATISTICS = Statistics(10, 2.5, (0.5, 1.5, 0.25), (3, 0, 0, 0, 0, 0, 0, 1))
+STATISTICS = Statistics(10, 2.5, (0.5, 1.5, 0.25), {"damaged_messages": 3, "refused_corrections": 1})
 
 
 def random_pose(rng, spread=1.0):

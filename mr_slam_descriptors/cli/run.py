@@ -15,7 +15,7 @@ from mr_slam_descriptors.results.output import output_folder
 from mr_slam_descriptors.results.results import write_results
 from mr_slam_descriptors.results.saving import OfflineRun
 from mr_slam_descriptors.results.table import print_summary, require_a_map
-from mr_slam_descriptors.results.tum import OdometryFile
+from mr_slam_descriptors.results.tum import RobotFiles
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.runtime.offline import Replay, robot_processes, run_fleet
 from mr_slam_descriptors.runtime.process import INTERRUPTED, limit_library_threads, stop_requests
@@ -68,13 +68,15 @@ def _map_recordings(
     ):
         server = output.server
         replays = [
-            Replay(robot, recordings[robot.name], OdometryFile(output.folder, robot.name))
+            Replay(robot, recordings[robot.name], RobotFiles(output.folder, robot.name))
             for robot in robots
         ]
         with robot_processes(replays) as links, progress_bar("Mapping", frames) as show:
             failure = run_fleet(links, server, stop, show)
         interrupted = stop.is_set()
-        if not interrupted:
+        if interrupted:
+            server.save()
+        else:
             server.adjust()
         summary = write_results(output.folder, server, truths)
         if summary.maps and not (failure or interrupted):

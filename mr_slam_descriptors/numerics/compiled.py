@@ -1,4 +1,7 @@
-"""The decorators that compile hot loops with numba, and keep them in its cache."""
+"""The decorators that compile hot loops with numba, and keep them in its cache.
+
+A kernel must import its callees and constants by name, so that the cache notices when they change.
+"""
 
 import hashlib
 import inspect
@@ -44,14 +47,8 @@ def kernel(*signature: Any) -> Callable[[Function], Function]:
 
     Give a whole numba signature as one string, or else the type of each argument.
     """
-    parsed: Any
-    if len(signature) == 1 and isinstance(signature[0], str):
-        parsed = signature[0]
-    else:
-        parsed = tuple(
-            sigutils.normalize_signature(f"({each},)")[0][0] if isinstance(each, str) else each
-            for each in signature
-        )
+    is_whole = isinstance(signature[0], str) and "(" in signature[0]
+    parsed = signature[0] if is_whole else tuple(map(_numba_type, signature))
 
     def compile_function(function: Function) -> Function:
         # numba watches only the kernel's own file, but it names the cache after the function.
@@ -64,6 +61,15 @@ def kernel(*signature: Any) -> Callable[[Function], Function]:
 def kernel_part(function: Function) -> Function:
     """Mark a function that kernels call. It is compiled and cached with them."""
     return numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]
+
+
+def record_type(named_tuple: type, *fields: Any) -> Any:
+    """Return the numba type of a named tuple whose fields have these types."""
+    return numba.types.NamedTuple([_numba_type(each) for each in fields], named_tuple)
+
+
+def _numba_type(given: Any) -> Any:
+    return sigutils.normalize_signature(f"({given},)")[0][0] if isinstance(given, str) else given
 
 
 @cache

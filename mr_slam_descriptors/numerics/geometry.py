@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from mr_slam_descriptors.numerics.rotations import exp_so3, log_so3
+
 GRAVITY_M_S2 = 9.81
 
 
@@ -40,14 +42,12 @@ def from_row(row: np.ndarray) -> np.ndarray:
 
 
 def to_vector(T: np.ndarray) -> np.ndarray:
-    """A rotation vector, and then the position."""
-    return np.concatenate(
-        [Rotation.from_matrix(T[..., :3, :3]).as_rotvec(), T[..., :3, 3]], axis=-1
-    )
+    """Return a pose's rotation vector, followed by its position."""
+    return np.concatenate([log_so3(T[..., :3, :3]), T[..., :3, 3]], axis=-1)
 
 
 def from_vector(vector: np.ndarray) -> np.ndarray:
-    return pose(Rotation.from_rotvec(vector[..., :3]).as_matrix(), vector[..., 3:])
+    return pose(exp_so3(vector[..., :3]), vector[..., 3:])
 
 
 def angle_rad(T: np.ndarray) -> np.ndarray:
@@ -66,6 +66,16 @@ def level_alignment(T_a_body: np.ndarray, T_b_body: np.ndarray) -> np.ndarray:
     R = T_a_body[:3, :3] @ T_b_body[:3, :3].T
     R_a_b = about_z(np.arctan2(R[1, 0] - R[0, 1], R[0, 0] + R[1, 1]))
     return pose(R_a_b, T_a_body[:3, 3] - R_a_b @ T_b_body[:3, 3])
+
+
+def fit_level_alignment(T_a_bodies: np.ndarray, T_b_bodies: np.ndarray) -> np.ndarray:
+    """Return the T_a_b, of yaw and translation only, that best agrees with many poses in both."""
+    p_a, p_b = T_a_bodies[:, :3, 3], T_b_bodies[:, :3, 3]
+    centre_a, centre_b = p_a.mean(axis=0), p_b.mean(axis=0)
+    # The bodies' axes count like points a metre away, which decides where the bodies stand close.
+    axes = np.einsum("nij,nkj->ik", T_a_bodies[:, :3, :3], T_b_bodies[:, :3, :3])
+    correlation = (p_a - centre_a).T @ (p_b - centre_b) + axes
+    return level_alignment(pose(correlation, centre_a), pose(np.eye(3), centre_b))
 
 
 def skew(a: np.ndarray) -> np.ndarray:

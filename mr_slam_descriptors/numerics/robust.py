@@ -12,3 +12,9 @@ Squares = TypeVar("Squares", float, np.ndarray)
 def cauchy_weight(squared: Squares) -> Squares:
     """Return the weight of a squared residual, which is in units of the kernel's width."""
     return 1 / (1 + squared)
+
+
+@register_jitable
+def cauchy_cost(squared: Squares) -> Squares:
+    """Return the cost whose derivative by the squared residual is `cauchy_weight`."""
+    return np.log(1 + squared)

@@ -112,3 +112,26 @@ def solve_factored(L: np.ndarray, b: np.ndarray, size: int) -> None:
         for k in range(i + 1, size):
             b[i] -= L[k, i] * b[k]
         b[i] /= L[i, i]
+
+
+@kernel_part
+def solve_lower(L: np.ndarray, a: Vector) -> Vector:
+    """Return the x for which `L @ x = a`, where L is a lower triangular 3x3 matrix."""
+    x = a[0] / L[0, 0]
+    y = (a[1] - L[1, 0] * x) / L[1, 1]
+    return x, y, (a[2] - L[2, 0] * x - L[2, 1] * y) / L[2, 2]
+
+
+@kernel_part
+def unit_axis(index: int) -> Vector:
+    return ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))[index]
+
+
+@kernel_part
+def count_bits(word: np.uint64) -> int:
+    """Count the set bits. The compiler turns this loop into one instruction."""
+    count = 0
+    while word:
+        word &= word - np.uint64(1)
+        count += 1
+    return count

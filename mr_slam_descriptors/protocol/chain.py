@@ -4,6 +4,7 @@ The robot and the server each hold a chain, and feed it the same changes. Predic
 rounded, so the two stay within a rounding error of each other on any hardware.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +44,24 @@ class TrackChain:
     def break_off(self) -> None:
         """Note that a keyframe was lost. The tracks that it continued stay unknown."""
         self._reset(0)
+
+    def decoder_state(self) -> dict[str, np.ndarray]:
+        """Return all that `unpack` depends on, for `restore`."""
+        return {
+            "count": np.array([self._count]),
+            "T_odom_cam": self._T_odom_cam,
+            "ids": self._ids,
+            "coordinates": self._coordinates,
+            "codes": self._codes,
+        }
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._count, self._T_odom_cam = int(state["count"][0]), state["T_odom_cam"]
+        self._ids, self._coordinates, self._codes = (
+            state["ids"],
+            state["coordinates"],
+            state["codes"],
+        )
 
     def _reset(self, tracks: int) -> None:
         """Take the last keyframe to have this many tracks, all of them unknown."""

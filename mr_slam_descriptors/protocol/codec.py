@@ -8,12 +8,26 @@ import numpy as np
 
 from mr_slam_descriptors.numerics.geometry import from_row, to_row
 from mr_slam_descriptors.protocol.bits import BitReader, BitWriter, ProtocolError, require
-from mr_slam_descriptors.protocol.faults import Fault
 from mr_slam_descriptors.protocol.keyframe_bits import read_keyframe, write_keyframe
 from mr_slam_descriptors.protocol.records import ROBOT_NAME, Correction, Statistics, Uplink
 
 VERSION = 3
 MAX_BYTES = 65_536
+
+# Saved maps hold messages of every version that was released, so each stays readable, with the
+# fault counters that it had.
+_FAULTS = {
+    3: (
+        "damaged_messages",
+        "missing_frames",
+        "stray_stamps",
+        "impossible_samples",
+        "uncovered_frames",
+        "unpaired_frames",
+        "thinned_keyframes",
+        "refused_corrections",
+    ),
+}
 
 _MAGIC = b"MR"
 _KEYFRAME, _END_OF_STREAM, _CORRECTION = 1, 2, 3
@@ -32,7 +46,7 @@ def encode(record: Uplink | Correction) -> bytes:
     if isinstance(record, Correction):
         return _wrap(_CORRECTION, _pack_correction(record))
     header, bits = _pack_uplink_header(record), BitWriter()
-    bits.integers(np.array(record.statistics.faults))
+    bits.integers(np.array([record.statistics.faults.get(name, 0) for name in _FAULTS[VERSION]]))
     if record.keyframe is None:
         return _wrap(_END_OF_STREAM, header + bits.to_bytes())
     write_keyframe(record.keyframe, bits)
@@ -45,11 +59,11 @@ def decode(data: bytes, spent_bits: Counter[str] | None = None) -> Uplink | Corr
     The number of bits that each kind of a keyframe's content took is added to `spent_bits`.
     """
     try:
-        kind, body = _unwrap(data)
+        version, kind, body = _unwrap(data)
         if kind == _CORRECTION:
             boot_id, session, received, early, map_id, *row = _CORRECTION_BODY.unpack(body)
             return Correction(boot_id, session, received, early, map_id, _pose(row))
-        return _unpack_uplink(kind, body, Counter() if spent_bits is None else spent_bits)
+        return _unpack_uplink(version, kind, body, Counter() if spent_bits is None else spent_bits)
     except struct.error as error:
         raise ProtocolError("the message has the wrong length") from error
 
@@ -60,16 +74,16 @@ def _wrap(kind: int, body: bytes) -> bytes:
     return message + _CHECKSUM.pack(zlib.crc32(message))
 
 
-def _unwrap(data: bytes) -> tuple[int, bytes]:
-    """Check a message's envelope and checksum, and return its kind and its body."""
+def _unwrap(data: bytes) -> tuple[int, int, bytes]:
+    """Check a message's envelope and checksum, and return its version, kind and body."""
     require(len(data) <= MAX_BYTES, f"the message is over the limit of {MAX_BYTES} bytes")
     magic, version, kind = _ENVELOPE.unpack_from(data)
     require(magic == _MAGIC, "the bytes are not an mr-slam message")
-    require(version == VERSION, f"the message is of version {version}; this side reads {VERSION}")
+    require(version in _FAULTS, f"the message is of version {version}; this side reads {VERSION}")
     message, checksum = data[: -_CHECKSUM.size], data[-_CHECKSUM.size :]
     require(_CHECKSUM.pack(zlib.crc32(message)) == checksum, "the checksum does not match")
     require(kind in (_KEYFRAME, _END_OF_STREAM, _CORRECTION), "the message is of an unknown kind")
-    return kind, message[_ENVELOPE.size :]
+    return version, kind, message[_ENVELOPE.size :]
 
 
 def _pack_correction(correction: Correction) -> bytes:
@@ -99,7 +113,7 @@ def _pack_uplink_header(message: Uplink) -> bytes:
     return fixed_part + message.robot.encode()
 
 
-def _unpack_uplink(kind: int, body: bytes, spent_bits: Counter[str]) -> Uplink:
+def _unpack_uplink(version: int, kind: int, body: bytes, spent_bits: Counter[str]) -> Uplink:
     fields = _UPLINK.unpack_from(body)
     boot_id, session, sequence, oldest_held, model = fields[:5]
     frames, duration_s, *cpu_ms, name_length = fields[5:]
@@ -109,7 +123,7 @@ def _unpack_uplink(kind: int, body: bytes, spent_bits: Counter[str]) -> Uplink:
     require(oldest_held <= sequence < 2**32 - 1, "the sequence is out of range")
     bits_start = end + _STAMP.size if kind == _KEYFRAME else end
     bits = BitReader(body[bits_start:])
-    faults = bits.integers(len(Fault)).tolist()
+    faults = bits.integers(len(_FAULTS[version])).tolist()
     in_range = all(0 <= number <= _MAX_STATISTICS for number in (duration_s, *cpu_ms, *faults))
     require(in_range, "the statistics are out of range")
     keyframe = None
@@ -118,7 +132,8 @@ def _unpack_uplink(kind: int, body: bytes, spent_bits: Counter[str]) -> Uplink:
         require(stamp_ns >= 0, "the stamp is negative")
         keyframe = read_keyframe(stamp_ns, bits, spent_bits)
     bits.finish()
-    statistics = Statistics(frames, duration_s, tuple(cpu_ms), tuple(faults))
+    counts = {name: count for name, count in zip(_FAULTS[version], faults, strict=True) if count}
+    statistics = Statistics(frames, duration_s, tuple(cpu_ms), counts)
     return Uplink(robot, boot_id, session, model, statistics, keyframe, sequence, oldest_held)
 
 

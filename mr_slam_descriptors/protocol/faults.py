@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 
 
 class Fault(StrEnum):
-    """The kinds of fault, in the order in which their counts go on the wire."""
+    """The kinds of fault. Each version of the wire format lists those whose counts it carries."""
 
     DAMAGED_MESSAGES = auto()  # images or other messages that could not be decoded
     MISSING_FRAMES = auto()  # by the gaps in the stamps, so damaged ones too

@@ -1,12 +1,13 @@
 """The records that robots and the server exchange. `codec` encodes them as bytes."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from mr_slam_descriptors.errors import InputError
-from mr_slam_descriptors.protocol.faults import Fault
 
 MAX_NAME_LENGTH = 64
 ROBOT_NAME = re.compile(rf"(?!.*__)[A-Za-z][A-Za-z0-9_]{{0,{MAX_NAME_LENGTH - 1}}}")
@@ -76,7 +77,28 @@ class Statistics:
     frames: int = 0
     duration_s: float = 0.0
     cpu_ms: tuple[float, ...] = (0.0,) * len(ROBOT_STAGES)  # means per frame
-    faults: tuple[int, ...] = (0,) * len(Fault)
+    faults: Mapping[str, int] = field(
+        default_factory=dict
+    )  # by name; those that never occurred are absent
+
+
+class SessionId(NamedTuple):
+    """Names one start of one robot's odometry."""
+
+    robot: str
+    boot_id: int
+    number: int
+
+
+class Placement(NamedTuple):
+    """Where a session's odometry frame lies."""
+
+    map_id: int
+    T_map_odom: np.ndarray  # (4, 4)
+
+
+# The server has stored the session's messages but has not mapped them yet, as after a restart.
+UNPLACED = Placement(2**32 - 1, np.eye(4))
 
 
 @dataclass(frozen=True)
@@ -91,6 +113,10 @@ class Uplink:
     keyframe: Keyframe | None  # None in the end-of-stream message
     sequence: int = 0  # counts from zero in each session
     oldest_held: int = 0  # the robot can no longer resend this session's earlier messages
+
+    @property
+    def session_id(self) -> SessionId:
+        return SessionId(self.robot, self.boot_id, self.session)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Counts how far the loops between each two robots got, which shows why maps did not merge."""
 
-from collections import Counter
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
+import numpy as np
+
+from mr_slam_descriptors.server.loops.loop_counts import Stage
 from mr_slam_descriptors.server.server import Server
 
 
@@ -12,36 +14,18 @@ class PairSummary:
     """How many loops between two robots reached each stage of loop closing."""
 
     robots: tuple[str, str]
-    candidates: int  # pairs of keyframes that descriptors voted for
+    candidates: int  # keyframes that descriptors voted for, or that tracking came upon
     matched: int  # of those, with several matches that roughly agree on a pose
     verified: int  # of those, with many landmarks that fit it closely
     accepted: int  # of those, in the final map
-    withdrawn: int  # of the verified, in a consistent cluster that other loops contradict
+    withdrawn: int  # of the verified, confirmed by the evidence but contradicted by the map
 
 
 def diagnose(server: Server) -> list[PairSummary]:
     """Return the loop counts for every two robots, and for each robot with itself."""
-    pairs = combinations_with_replacement(sorted(server.robots), 2)
-    counts = {pair: Counter[str]() for pair in pairs}
-
-    def counts_between(session_a: int, session_b: int) -> Counter[str]:
-        one, other = sorted(server.sessions[index].robot for index in (session_a, session_b))
-        return counts[one, other]
-
-    for sessions, stages in server.closer.counts.items():
-        counts_between(*sessions).update(stages)
-    loops, atlas = server.closer.loops, server.atlas
-    for stage, rows in (("accepted", atlas.accepted), ("withdrawn", atlas.withdrawn)):
-        for a, b in zip(loops.a[rows, 0].tolist(), loops.b[rows, 0].tolist(), strict=True):
-            counts_between(a, b)[stage] += 1
-    return [
-        PairSummary(
-            robots=pair,
-            candidates=count["candidates"],
-            matched=count["matched"],
-            verified=count["verified"],
-            accepted=count["accepted"],
-            withdrawn=count["withdrawn"],
-        )
-        for pair, count in counts.items()
-    ]
+    robots = [each.robot for each in server.mapper.session_ids]
+    pairs = combinations_with_replacement(sorted({*server.ingest.robots.copy(), *robots}), 2)
+    counts = {pair: np.zeros(len(Stage), int) for pair in pairs}
+    for (a, b), own in server.mapper.counts.by_sessions.items():
+        counts[min(robots[a], robots[b]), max(robots[a], robots[b])] += own
+    return [PairSummary(pair, *each.tolist()) for pair, each in counts.items()]

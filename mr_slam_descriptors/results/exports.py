@@ -5,7 +5,7 @@ from io import BytesIO
 import numpy as np
 
 from mr_slam_descriptors.numerics.geometry import to_row
-from mr_slam_descriptors.server.optimisation.reduced_graph import Edges
+from mr_slam_descriptors.server.optimisation.pose_factors import Edges
 
 # Our residual is a rotation vector and then a translation. That of g2o is the translation and then
 # the vector part of a quaternion, which is half the angle. So information is reordered and scaled.
@@ -26,7 +26,7 @@ def g2o(poses: np.ndarray, edges: Edges) -> bytes:
     vertices = np.column_stack([np.arange(len(poses)), to_row(poses)])
     np.savetxt(file, vertices, "VERTEX_SE3:QUAT %d" + " %.7f" * 7)
     if len(edges):
-        information = edges.information[:, _G2O_ORDER][:, :, _G2O_ORDER]
+        information = np.linalg.inv(edges.covariances)[:, _G2O_ORDER][:, :, _G2O_ORDER]
         information = information * np.outer(_G2O_SCALES, _G2O_SCALES)
         upper = information[:, *np.triu_indices(6)]
         rows = np.column_stack([edges.a, edges.b, to_row(edges.T_a_b), upper])

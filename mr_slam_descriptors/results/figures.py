@@ -71,7 +71,8 @@ class Figures:
     def bandwidth(self, traffic: Mapping[str, Counter[int]]) -> Figure:
         """Plot each robot's uplink rate over time."""
         longest_s = max((max(each) for each in traffic.values() if each), default=0)
-        bin_s = max(_MIN_BIN_S, longest_s // _MAX_BINS + 1)
+        # The server counts in bins whose length is a power of two, and these must hold whole ones.
+        bin_s = max(_MIN_BIN_S, 2 ** (longest_s // _MAX_BINS).bit_length())
         traces = []
         for name in self._names:
             seconds, sizes = np.array(list(traffic[name].items()), int).reshape(-1, 2).T

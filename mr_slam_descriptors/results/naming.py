@@ -6,8 +6,10 @@ The first of a kind has no number. A robot's name holds no dot, so the number is
 import re
 from dataclasses import dataclass
 
+ODOMETRY, LIVE = "odometry", "live"
+
 _NUMBER = r"(\.\d+)?"
-_TUM_FILE = re.compile(rf"(?P<robot>\w+)(?P<odometry>\.odometry)?{_NUMBER}\.tum")
+_TUM_FILE = re.compile(rf"(?P<robot>\w+)(\.(?P<kind>odometry|live))?{_NUMBER}\.tum")
 _MAP_FILE = re.compile(rf"map{_NUMBER}\.(ply|g2o)")
 
 
@@ -16,7 +18,7 @@ class TumFileName:
     """What the name of a TUM file in an output folder says about its contents."""
 
     robot: str
-    is_odometry: bool  # False for an optimised trajectory
+    kind: str | None  # ODOMETRY or LIVE if the robot writes it, and None for an optimised one
 
 
 def numbered(stem: str, number: int) -> str:
@@ -39,9 +41,9 @@ def trajectory_file(trajectory_name: str) -> str:
     return f"{trajectory_name}.tum"
 
 
-def odometry_file(robot: str, number: int) -> str:
-    """Return the name of one of a robot's odometry files, such as `ada.odometry.2.tum`."""
-    return numbered(f"{robot}.odometry", number) + ".tum"
+def pose_file(robot: str, kind: str, number: int) -> str:
+    """Return the name of a file that a robot writes itself, such as `ada.odometry.2.tum`."""
+    return numbered(f"{robot}.{kind}", number) + ".tum"
 
 
 def landmark_file(map_number: int) -> str:
@@ -55,9 +57,9 @@ def pose_graph_file(map_number: int) -> str:
 
 
 def parse_tum_file(file_name: str) -> TumFileName | None:
-    """Parse the name of a trajectory file or an odometry file. Return None for any other name."""
+    """Parse the name of a TUM file. Return None for any other name."""
     if match := _TUM_FILE.fullmatch(file_name):
-        return TumFileName(match["robot"], is_odometry=match["odometry"] is not None)
+        return TumFileName(match["robot"], match["kind"])
     return None
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.results import naming
 from mr_slam_descriptors.runtime.atomic_file import write_atomically
-from mr_slam_descriptors.server.ingest.store import holds_data, reserved
+from mr_slam_descriptors.server.store.map_file import holds_data, reserved
 
 SUMMARY = "summary.json"
 REPORT = "report.html"
@@ -44,7 +44,7 @@ def files_to_replace(
 
     These are the files of `robots`, and those of the earlier results that the folder's summary
     describes. Such a file is an error without `overwrite`, and always if it is one of `inputs`.
-    Without `odometry`, odometry files are left to the robots that write them. If `saved_map` is
+    Without `odometry`, the files that robots write themselves are left to them. If `saved_map` is
     the folder's own, the new results continue the earlier ones, whose files are then not listed.
     """
     with as_input_error(folder):
@@ -60,10 +60,10 @@ def files_to_replace(
             if name in (SUMMARY, REPORT) or naming.is_map_file(name):
                 return not continuing
             tum = naming.parse_tum_file(name)
-            if tum is None or (tum.is_odometry and not odometry):
+            if tum is None or (tum.kind and not odometry):
                 return False
             if continuing:
-                return tum.robot in robots and (tum.is_odometry or tum.robot not in earlier_robots)
+                return tum.robot in robots and (bool(tum.kind) or tum.robot not in earlier_robots)
             if names_are_unknown and not overwrite:
                 return True
             return tum.robot in robots or tum.robot in earlier_robots

@@ -11,7 +11,7 @@ from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.results.output import REPORT, SUMMARY, replace_results
 from mr_slam_descriptors.results.report import report
 from mr_slam_descriptors.results.summary import Summary, summarise
-from mr_slam_descriptors.results.tum import tum_text
+from mr_slam_descriptors.results.tum import read_live_poses, tum_text
 from mr_slam_descriptors.server.server import Server
 
 
@@ -24,14 +24,15 @@ def write_results(
     """
     truths = truths or {}
     maps = read_maps(server)
-    summary = summarise(server, maps, truths)
+    live = read_live_poses(Path(folder), truths.keys() & server.ingest.last_map_ids.copy().keys())
+    summary = summarise(server, maps, truths, live)
     files = {}
     for number, each in enumerate(maps, start=1):
         files[naming.landmark_file(number)] = exports.ply(each.landmarks)
         files[naming.pose_graph_file(number)] = exports.g2o(each.poses, each.edges)
         for name, trajectory in each.trajectories.items():
             files[naming.trajectory_file(name)] = tum_text(trajectory).encode()
-    traffic = {name: record.traffic for name, record in server.robots.items()}
+    traffic = {name: record.traffic for name, record in server.ingest.records().items()}
     files[REPORT] = report(summary, maps, traffic, truths).encode()
     files[SUMMARY] = (json.dumps(asdict(summary), indent=2) + "\n").encode()
     replace_results(Path(folder), files)

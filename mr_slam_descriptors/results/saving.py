@@ -18,14 +18,9 @@ from mr_slam_descriptors.results.output import (
     move_results,
     new_subfolder,
 )
-from mr_slam_descriptors.server.ingest.store import (
-    Store,
-    check_map,
-    holds_data,
-    reserved,
-    starts_with,
-)
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.server.store.map_file import holds_data, reserved, starts_with
+from mr_slam_descriptors.server.store.store import Store
 
 _log = logging.getLogger("mr_slam.server")
 
@@ -86,7 +81,7 @@ def live_server(
     """
     own_map = folder / STORE
     if not overwrite and holds_data(own_map):
-        if not saved_map or is_own_map(folder, saved_map) or _grew_from(own_map, saved_map):
+        if not saved_map or is_own_map(folder, saved_map) or starts_with(own_map, saved_map):
             saved_map = own_map
         elif starts_with(saved_map, own_map):  # the given map holds all that the folder's does
             overwrite = True
@@ -97,22 +92,15 @@ def live_server(
             )
     replaced = files_to_replace(folder, robots, overwrite, odometry=False, saved_map=saved_map)
     _log.info("%s %s", "loading" if saved_map else "starting", (saved_map or own_map).absolute())
-    if is_own_map(folder, saved_map):
-        check_map(own_map)
+    if is_own_map(folder, saved_map) and holds_data(own_map):
         with Store(own_map) as store:
-            server = Server(store)
+            server = Server(store, deferred=True)
             back_up(folder, replaced)
             yield server, store
         return
     with Store.copy_of(saved_map) if saved_map else Store() as store:
-        server = Server(store)
+        server = Server(store, deferred=True)
         with reserved(own_map):  # another server may have taken it during the loading
             back_up(folder, replaced)
         store.save_as(own_map)
         yield server, store
-
-
-def _grew_from(own_map: Path, saved_map: Path) -> bool:
-    """Return whether the folder's map is `saved_map` with later messages added to it."""
-    check_map(saved_map)
-    return starts_with(own_map, saved_map)

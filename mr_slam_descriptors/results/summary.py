@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from mr_slam_descriptors.numerics.geometry import Trajectory
 from mr_slam_descriptors.protocol.faults import Fault
 from mr_slam_descriptors.protocol.records import ROBOT_STAGES
@@ -41,6 +43,7 @@ class RobotSummary:
     cpu_s: dict[str, float]
     faults: dict[str, int]
     ate_m: float | None
+    live_ate_m: float | None  # of the poses that the robot itself had at the time
 
 
 @dataclass(frozen=True)
@@ -49,41 +52,68 @@ class Summary:
 
     maps: list[list[str]]  # for each map, the names of its trajectories
     joint_ate_m: list[float | None]  # for each map, under one alignment of all its trajectories
+    joint_live_ate_m: list[float | None]
     robots: dict[str, RobotSummary]
     pairs: list[PairSummary]
     server_cpu_s: dict[str, float]
 
 
-def summarise(server: Server, maps: Sequence[Map], truths: Mapping[str, Trajectory]) -> Summary:
-    """Gather a server's statistics, and score its maps against whatever ground truth there is."""
+def summarise(
+    server: Server,
+    maps: Sequence[Map],
+    truths: Mapping[str, Trajectory],
+    live: Mapping[str, Trajectory] | None = None,
+) -> Summary:
+    """Gather a server's statistics, and score its maps against whatever ground truth there is.
+
+    `live` holds each robot's live poses in the map that it was last told it is in.
+    """
     scored = [with_truths(each.trajectories, truths) for each in maps]
-    pairs = diagnose(server)
+    scored_live = with_truths(live or {}, truths)
+    last_map_ids, pairs = server.ingest.last_map_ids, diagnose(server)
+    robot_of_session = np.array([each.robot for each in server.mapper.session_ids], str)
     robots = {
         name: _summarise_robot(
             record,
+            keyframes_by_session=server.mapper.atlas.sessions["keyframes"][
+                robot_of_session == name
+            ],
             loops=sum(pair.accepted for pair in pairs if name in pair.robots),
             error_m=_rounded_ate_m(each[name] for each in scored if name in each),
+            live_error_m=_rounded_ate_m([scored_live[name]]) if name in scored_live else None,
         )
-        for name, record in sorted(server.robots.items())
+        for name, record in sorted(server.ingest.records().items())
     }
     return Summary(
         maps=[list(each.trajectories) for each in maps],
         joint_ate_m=[_rounded_ate_m(each.values()) for each in scored],
+        joint_live_ate_m=[
+            _rounded_ate_m(
+                pair for name, pair in scored_live.items() if last_map_ids.get(name) == each.id
+            )
+            for each in maps
+        ],
         robots=robots,
         pairs=pairs,
-        server_cpu_s={stage: round(cpu_s, 3) for stage, cpu_s in server.stages.cpu_s.items()},
+        server_cpu_s={stage: round(cpu_s, 3) for stage, cpu_s in server.cpu_s.items()},
     )
 
 
-def _summarise_robot(record: RobotRecord, loops: int, error_m: float | None) -> RobotSummary:
+def _summarise_robot(
+    record: RobotRecord,
+    keyframes_by_session: np.ndarray,
+    loops: int,
+    error_m: float | None,
+    live_error_m: float | None,
+) -> RobotSummary:
     statistics = record.statistics
     cpu_ms = dict(zip(ROBOT_STAGES, statistics.cpu_ms, strict=True))
     sizes = {content: record.uplink_bits[content] // 8 for content in _CONTENTS}
     return RobotSummary(
         frames=statistics.frames,
-        keyframes=sum(len(session.keyframes) for session in record.sessions.values()),
+        keyframes=int(keyframes_by_session.sum()),
         lost_messages=record.lost_messages,
-        sessions=sum(1 for session in record.sessions.values() if session.keyframes),
+        sessions=len(keyframes_by_session),
         loops=loops,
         duration_s=round(statistics.duration_s, 3),
         uplink_bytes=record.uplink_bytes,
@@ -91,8 +121,9 @@ def _summarise_robot(record: RobotRecord, loops: int, error_m: float | None) -> 
         downlink_bytes=record.downlink_bytes,
         odometry_cpu_ms=round(cpu_ms["odometry"], 3),
         cpu_s={stage: round(ms * statistics.frames / 1e3, 3) for stage, ms in cpu_ms.items()},
-        faults=dict(zip(Fault, statistics.faults, strict=True)),
+        faults=dict.fromkeys(map(str, Fault), 0) | dict(statistics.faults),
         ate_m=error_m,
+        live_ate_m=live_error_m,
     )
 
 

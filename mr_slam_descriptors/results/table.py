@@ -47,7 +47,7 @@ def robot_rows(summary: Summary) -> list[list[str]]:
     headings = ["Robot", *_HEADINGS]
     has_ground_truth = any(robot.ate_m is not None for robot in summary.robots.values())
     if has_ground_truth:
-        headings.append("ATE m")
+        headings += ["ATE m", "Live m"]
     rows = [headings]
     for name, robot in summary.robots.items():
         counts = (robot.frames, robot.keyframes, robot.loops)
@@ -55,16 +55,19 @@ def robot_rows(summary: Summary) -> list[list[str]]:
         rates = (f"{total / robot.duration_s:.0f}" if robot.duration_s else "-" for total in totals)
         row = [name, *map(str, counts), *rates, f"{robot.odometry_cpu_ms:.2f}"]
         if has_ground_truth:
-            row.append("-" if robot.ate_m is None else f"{robot.ate_m:.3f}")
+            row += [
+                "-" if each is None else f"{each:.3f}" for each in (robot.ate_m, robot.live_ate_m)
+            ]
         rows.append(row)
     return rows
 
 
 def map_lines(summary: Summary) -> Iterator[str]:
     """Yield a line for each map, which names its trajectories and gives its joint ATE."""
-    maps = zip(summary.maps, summary.joint_ate_m, strict=True)
-    for number, (names, error_m) in enumerate(maps, start=1):
-        score = "" if error_m is None else f" (joint ATE {error_m:.3f} m)"
+    maps = zip(summary.maps, summary.joint_ate_m, summary.joint_live_ate_m, strict=True)
+    for number, (names, error_m, live_error_m) in enumerate(maps, start=1):
+        live = "" if live_error_m is None else f", live {live_error_m:.3f} m"
+        score = "" if error_m is None else f" (joint ATE {error_m:.3f} m{live})"
         yield f"Map {number}: {', '.join(names)}{score}"
 
 

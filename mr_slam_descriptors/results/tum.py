@@ -1,13 +1,21 @@
-"""Writes trajectories in the TUM format: seconds, x y z, qx qy qz qw."""
+"""Writes and reads the results' trajectories in the TUM format: seconds, x y z, qx qy qz qw."""
 
-from itertools import count
+import zlib
+from collections.abc import Iterable
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
 
 from mr_slam_descriptors.errors import as_input_error
-from mr_slam_descriptors.numerics.geometry import Trajectory, to_row
-from mr_slam_descriptors.results.naming import TumFileName, odometry_file, parse_tum_file
+from mr_slam_descriptors.numerics.geometry import Trajectory, from_row, to_row
+from mr_slam_descriptors.results.naming import (
+    LIVE,
+    ODOMETRY,
+    TumFileName,
+    parse_tum_file,
+    pose_file,
+)
 from mr_slam_descriptors.results.output import back_up
 
 
@@ -16,40 +24,89 @@ def tum_text(trajectory: Trajectory) -> str:
     return "".join(map(_tum_line, trajectory.stamps_ns.tolist(), to_row(trajectory.poses)))
 
 
-class OdometryFile:
-    """A robot's odometry file, which is written pose by pose so that a crash loses none.
+class RobotFiles:
+    """A robot's odometry and live poses, written as they come so that a crash loses none.
 
-    A robot that starts again has a new odometry frame, so it writes `<robot>.odometry.2.tum`, and
-    so on. With `overwrite`, its earlier files go to a backup instead.
+    A robot that starts again has a new odometry frame, so it writes `<robot>.odometry.2.tum` and
+    `<robot>.live.2.tum`, and so on. With `overwrite`, its earlier files go to a backup instead.
     """
 
     def __init__(self, folder: Path, robot: str, overwrite: bool = False) -> None:
         with as_input_error(folder):
             folder.mkdir(parents=True, exist_ok=True)
             if overwrite:
-                own = TumFileName(robot, is_odometry=True)
-                back_up(folder, [p for p in folder.iterdir() if parse_tum_file(p.name) == own])
-            paths = (folder / odometry_file(robot, number) for number in count(1))
-            self._path = next(p for p in paths if not p.exists() or p.stat().st_size == 0)
-            self._file = self._path.open("a+", buffering=1)
+                own = TumFileName(robot, ODOMETRY), TumFileName(robot, LIVE)
+                back_up(folder, [p for p in folder.iterdir() if parse_tum_file(p.name) in own])
+            for number in count(1):
+                paths = [folder / pose_file(robot, kind, number) for kind in (ODOMETRY, LIVE)]
+                if not any(path.exists() and path.stat().st_size for path in paths):
+                    break
+            self._odometry, self._live = map(_PoseFile, paths)
+        self._map_id = -1
+        self._other_maps: dict[int, bytes] = {}  # the live poses in maps that the robot has left
 
-    def write(self, stamp_ns: int, T_odom_imu: np.ndarray) -> None:
+    def write(
+        self, stamp_ns: int, T_odom_imu: np.ndarray, map_id: int, T_map_odom: np.ndarray
+    ) -> None:
+        """Write one frame. The live file holds only the poses in the robot's present map."""
+        self._odometry.write(_tum_line(stamp_ns, to_row(T_odom_imu)))
+        if map_id != self._map_id:
+            self._other_maps[self._map_id] = zlib.compress(self._live.take_all().encode())
+            if map_id in self._other_maps:
+                self._live.write(zlib.decompress(self._other_maps.pop(map_id)).decode())
+            self._map_id = map_id
+        if map_id >= 0:
+            self._live.write(_tum_line(stamp_ns, to_row(T_map_odom @ T_odom_imu)))
+
+    def close(self) -> None:
+        self._odometry.close()
+        self._live.close()
+
+
+class _PoseFile:
+    """An open file, which is copied back to its path if it is deleted or moved."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._file = path, path.open("a+", buffering=1)
+
+    def write(self, text: str) -> None:
         with as_input_error(self._path):
             if not self._path.exists():
-                self._restore()
-            self._file.write(_tum_line(stamp_ns, to_row(T_odom_imu)))
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                with self._file as lost:
+                    lost.seek(0)
+                    self._file = self._path.open("a+", buffering=1)
+                    self._file.write(lost.read())
+            self._file.write(text)
+
+    def take_all(self) -> str:
+        """Empty the file, and return what it held."""
+        self.write("")
+        with as_input_error(self._path):
+            self._file.seek(0)
+            text = self._file.read()
+            self._file.truncate(0)
+        return text
 
     def close(self) -> None:
         with as_input_error(self._path):
             self._file.close()
 
-    def _restore(self) -> None:
-        """Copy the open file back to its path, from which it was deleted or moved."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._file as lost:
-            lost.seek(0)
-            self._file = self._path.open("a+", buffering=1)
-            self._file.write(lost.read())
+
+def read_live_poses(folder: Path, robots: Iterable[str]) -> dict[str, Trajectory]:
+    """Read the live poses that robots have written to a folder since they last started."""
+    live = {}
+    for robot in robots:
+        paths = list(takewhile(Path.exists, (folder / pose_file(robot, LIVE, n) for n in count(1))))
+        with as_input_error(folder, ValueError):
+            # The last line is cut off, or empty, as the robot may be writing it now.
+            lines = paths[-1].read_text().split("\n")[:-1] if paths else []
+            if lines:
+                rows = np.loadtxt(lines, ndmin=2)
+                live[robot] = Trajectory(
+                    np.rint(1e9 * rows[:, 0]).astype(np.int64), from_row(rows[:, 1:])
+                )
+    return live
 
 
 def _tum_line(stamp_ns: int, row: np.ndarray) -> str:

@@ -12,6 +12,7 @@ from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.protocol.records import (
     ROBOT_STAGES,
+    UNPLACED,
     Correction,
     Keyframe,
     Statistics,
@@ -79,8 +80,8 @@ class Robot:
     def statistics(self) -> Statistics:
         """The counts and CPU times that go to the server with every message."""
         cpu_ms = (1e3 * self.stages.cpu_s[each] / max(self._frames, 1) for each in ROBOT_STAGES)
-        faults = (self.faults.counts[fault] for fault in Fault)
-        return Statistics(self._frames, self.duration_ns * 1e-9, tuple(cpu_ms), tuple(faults))
+        faults = {str(fault): count for fault, count in self.faults.counts.items() if count}
+        return Statistics(self._frames, self.duration_ns * 1e-9, tuple(cpu_ms), faults)
 
     @property
     def unacknowledged(self) -> int:
@@ -127,7 +128,8 @@ class Robot:
             return
         if correction.boot_id == self._boot_id:
             self._outbox.acknowledge(correction)
-            self.T_map_odom, self.map_id = correction.T_map_odom, correction.map_id
+            if correction.map_id != UNPLACED.map_id:
+                self.T_map_odom, self.map_id = correction.T_map_odom, correction.map_id
 
     def finish(self) -> None:
         """Queue the last keyframes and the end-of-stream message.

@@ -15,18 +15,18 @@ from multiprocessing.connection import Connection
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.read_ahead import read_ahead
 from mr_slam_descriptors.recordings.recording import Recording
-from mr_slam_descriptors.results.tum import OdometryFile
+from mr_slam_descriptors.results.tum import RobotFiles
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.runtime.process import become_worker, with_workers
 from mr_slam_descriptors.sensors.measurements import Frame
 from mr_slam_descriptors.server.server import Server
 
 # Longer rounds spend less time on messages between processes, but delay the server's replies.
-_ROUND_NS = 500_000_000
+_ROUND_NS = 200_000_000
 _TICK_NS = 100_000_000  # how often a robot gets the chance to send
-# A robot may run this far ahead of the server, so that both are busy at once. With a longer lead,
-# its messages would time out before their acknowledgements came, and it would send them again.
-_LEAD_ROUNDS = 3
+# A reply comes this many rounds after the start of its message's round. So it comes 0.2 s or more
+# after the last data that it rests on, as on a real network, and both sides can be busy at once.
+_LEAD_ROUNDS = 2
 # Frames that a robot cannot use do not advance its clock, so a round also ends after this many.
 _MAX_FRAMES_PER_ROUND = 200
 
@@ -44,8 +44,8 @@ class Round:
 class Replay:
     """Feeds one robot from its recording, round by round."""
 
-    def __init__(self, robot: Robot, recording: Recording, odometry: OdometryFile) -> None:
-        self.robot, self._odometry = robot, odometry
+    def __init__(self, robot: Robot, recording: Recording, files: RobotFiles) -> None:
+        self.robot, self._files = robot, files
         self._measurements = read_ahead(recording, robot.faults, robot.stages)
         self._reading, self._frames_read = True, 0
 
@@ -73,7 +73,9 @@ class Replay:
             if isinstance(measurement, Frame):
                 self._frames_read += 1
             for estimate in self.robot.add(measurement):
-                self._odometry.write(estimate.stamp_ns, estimate.T_odom_imu)
+                self._files.write(
+                    estimate.stamp_ns, estimate.T_odom_imu, self.robot.map_id, self.robot.T_map_odom
+                )
             if self.robot.duration_ns >= until_ns or self._frames_read >= frame_limit:
                 return True
         return False
@@ -127,9 +129,7 @@ def run_fleet(
                 raise InputError(f"the server refused {name}, for the reason above")
             with suppress(OSError):  # a process that has died is noticed in the next round
                 link.send((own_replies, stop.is_set() or failure is not None))
-        server.keep_up()
         on_frames(sum(frames_read.values()))
-    server.optimise()
     return failure
 
 

@@ -33,7 +33,7 @@ def exit_with(main: Callable[[], int | None]) -> NoReturn:
 def load(module: str) -> ModuleType:
     """Import one of the project's modules, which may have to compile its kernels.
 
-    Ctrl-C during the import ends the process at once, because numba and gtsam would turn it into a
+    Ctrl-C during the import ends the process at once, because numba would turn it into a
     traceback.
     """
     with _handling(signal.SIG_DFL, signal.SIGINT):

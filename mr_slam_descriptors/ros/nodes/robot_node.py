@@ -10,7 +10,7 @@ from std_msgs.msg import Empty, UInt8MultiArray
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.calibration import Calibration
 from mr_slam_descriptors.results.output import output_folder
-from mr_slam_descriptors.results.tum import OdometryFile
+from mr_slam_descriptors.results.tum import RobotFiles
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.ros.nodes.runner import NodeRunner
 from mr_slam_descriptors.ros.nodes.status import Status, StatusReporter
@@ -56,7 +56,7 @@ class RobotNode:
         node = runner.node
         output, overwrite = runner.parameter("output", ""), runner.parameter("overwrite", False)
         self._robot = Robot(name, calibration.rig, settings)
-        self._file = OdometryFile(output_folder(output), name, overwrite) if output else None
+        self._files = RobotFiles(output_folder(output), name, overwrite) if output else None
         self._sensors = SensorTopics(node, choice, calibration, self._robot.faults)
         self._poses = PoseTopics(node, name, calibration.rig)
         self._corrections = runner.subscribe(UInt8MultiArray, names.CORRECTIONS, transport.LINK_QOS)
@@ -90,8 +90,13 @@ class RobotNode:
         """Give measurements to the robot, and publish and save the poses that result."""
         for measurement in measurements:
             for estimate in self._robot.add(measurement):
-                if self._file:
-                    self._file.write(estimate.stamp_ns, estimate.T_odom_imu)
+                if self._files:
+                    self._files.write(
+                        estimate.stamp_ns,
+                        estimate.T_odom_imu,
+                        self._robot.map_id,
+                        self._robot.T_map_odom,
+                    )
                 if self._sensors.odom_frame:
                     self._poses.odom_frame = self._sensors.odom_frame
                 self._poses.publish(estimate, self._robot.T_map_odom)
@@ -129,8 +134,8 @@ class RobotNode:
     def _finish(self) -> None:
         """Queue the last keyframes and the end-of-stream message, and deliver them."""
         self._robot.finish()
-        if self._file:
-            self._file.close()
+        if self._files:
+            self._files.close()
         self._sensors.close()
         aborted = self._wait_for_acknowledgements()
         if count := self._robot.unacknowledged:

@@ -3,8 +3,10 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from pathlib import Path
 
+import rclpy
 from std_srvs.srv import Trigger
 
 from mr_slam_descriptors.errors import InputError
@@ -20,9 +22,9 @@ from mr_slam_descriptors.ros.nodes.status import Status, StatusReporter
 from mr_slam_descriptors.ros.topics import names
 from mr_slam_descriptors.ros.topics.fleet_links import FleetLinks
 from mr_slam_descriptors.ros.topics.live_view import LiveView
-from mr_slam_descriptors.runtime.background import Background
-from mr_slam_descriptors.server.ingest.store import Store
+from mr_slam_descriptors.runtime.mapping_thread import MappingThread
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.server.store.store import Store
 
 # After Ctrl-C the server waits this long for the last keyframes of robots that were stopped too.
 _GRACE_S = 2.0
@@ -41,7 +43,7 @@ def run(runner: NodeRunner) -> None:
     map_file, overwrite = runner.parameter("map", ""), runner.parameter("overwrite", False)
     saved_map = Path(map_file).expanduser() if map_file else None
     with live_server(folder, listed, overwrite, saved_map) as (server, store):
-        robots = [*listed, *server.robots]
+        robots = [*listed, *server.ingest.robots]
         unknown = [name for name in truths if name not in robots]
         if listed and unknown:
             raise InputError(
@@ -67,10 +69,11 @@ class ServerNode:
         self._exit_when_done = runner.parameter("exit_when_done", False)
         self._links = FleetLinks(runner, server, listed)
         self._reporter = StatusReporter(runner)
+        self._mapping = MappingThread(server)
         self._view = LiveView(runner, server)
-        self._background = Background(server)
+        self._replies: list[tuple[Future[str], rclpy.Future]] = []  # of services that are under way
         self._create_service(names.SAVE, self._save)
-        self._create_service(names.ADJUST, self._adjust)
+        self._create_service(names.ADJUST, self._mapping.request_adjustment)
         self._serving = True
 
     def run(self) -> None:
@@ -80,7 +83,6 @@ class ServerNode:
         deadline_s = time.monotonic() + _GRACE_S
         while not self._all_finished() and time.monotonic() < deadline_s:
             self._links.exchange()
-        self._server.optimise()
         self._server.adjust()
         self._view.publish()
         summary = write_results(self._folder, self._server, self._truths)
@@ -90,15 +92,23 @@ class ServerNode:
 
     def _serve(self) -> None:
         with (
-            self._background.running(),
+            self._mapping.running(),
             self._runner.timer(_DISCOVERY_PERIOD_S, self._links.discover),
             self._runner.timer(_DISCOVERY_PERIOD_S, self._store.keep_on_disk),
-            self._view.publishing(),
+            self._view.publishing(self._mapping),
             self._reporter.reporting(self._status),
         ):
             while not self._runner.stop.is_set() and not self._should_exit():
                 self._links.exchange()
-                self._background.poll()
+                self._mapping.check()
+                self._pass_on_replies()
+        self._pass_on_replies()
+
+    def _pass_on_replies(self) -> None:
+        """Wake the services whose work the mapping thread has done."""
+        for work, done in [each for each in self._replies if each[0].done()]:
+            self._replies.remove((work, done))
+            done.set_result(None)
 
     def _should_exit(self) -> bool:
         """Return whether `exit_when_done` is set, and all robots have finished and gone quiet."""
@@ -108,7 +118,7 @@ class ServerNode:
 
     def _all_finished(self) -> bool:
         """Return whether there are robots, and each has sent its end-of-stream message."""
-        records, linked = self._server.robots, self._links.downlinks
+        records, linked = self._server.ingest.robots, self._links.downlinks
         return bool(linked) and all(name in records and records[name].finished for name in linked)
 
     def _status(self) -> Status:
@@ -116,33 +126,39 @@ class ServerNode:
         waiting_for = []
         if not linked:
             waiting_for.append(f"robots, on {self._links.topic_pattern}")
-        if silent := [name for name in linked if name not in server.robots]:
+        if silent := [name for name in linked if name not in server.ingest.robots]:
             waiting_for.append(f"the first keyframe of {', '.join(silent)}")
-        mapped = [session for session in server.sessions if session.keyframes]
+        # The mapping thread may be changing these tables, which at worst makes a count lag.
+        atlas, accepted = server.mapper.atlas, server.mapper.counts.accepted
         values = {
-            "robots": len(server.robots),
-            "maps": len({server.map_id(session) for session in mapped}),
-            "keyframes": sum(len(session.keyframes) for session in mapped),
-            "loops": len(server.atlas.accepted),
-            "refused_messages": server.gate.refusals.total(),
+            "robots": len(server.ingest.robots),
+            "maps": len(set(atlas.sessions["map"].tolist())),
+            "keyframes": int(atlas.sessions["keyframes"].sum()),
+            "map_keyframes": len(atlas.keyframes),
+            "unmapped_messages": server.backlog,
+            "loops": accepted,
+            "refused_messages": server.ingest.gate.refusals.total(),
         }
         return Status(waiting_for, values)
 
     def _save(self) -> str:
+        self._server.save()
         write_results(self._folder, self._server, self._truths)
         return f"the results so far are in {self._folder.absolute()}"
 
-    def _adjust(self) -> str:
-        if not self._serving:
-            raise InputError("the server is shutting down, and runs bundle adjustment as it does")
-        return self._background.request_adjustment()
-
     def _create_service(self, service: str, action: Callable[[], str]) -> None:
-        """Offer a Trigger service that runs `action`, and replies with the text it returns."""
+        """Offer a Trigger service that replies with the text of `action`, which the mapper runs."""
 
-        def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        async def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             try:
-                response.message = action()
+                if not self._serving:
+                    raise InputError(
+                        "the server is shutting down, and adjusts and saves as it does"
+                    )
+                work, done = self._mapping.submit(action), rclpy.Future()
+                self._replies.append((work, done))
+                await done
+                response.message = work.result()
                 response.success = True
             except InputError as error:
                 response.message = str(error)

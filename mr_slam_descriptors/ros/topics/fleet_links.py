@@ -14,7 +14,7 @@ from mr_slam_descriptors.server.ingest.gate import MAX_ROBOTS
 from mr_slam_descriptors.server.server import Server
 
 # Messages that come within this time share one write to the disk, and their replies wait for it.
-_BATCH_S = 0.03
+_BATCH_S = 0.01
 
 _log = logging.getLogger("mr_slam.server")
 

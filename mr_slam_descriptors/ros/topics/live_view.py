@@ -3,6 +3,7 @@
 import time
 from array import array
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 
 import numpy as np
@@ -20,9 +21,10 @@ from mr_slam_descriptors.results.naming import number_of, robot_of
 from mr_slam_descriptors.results.palette import robot_colours
 from mr_slam_descriptors.ros.nodes.runner import NodeRunner
 from mr_slam_descriptors.ros.topics import conversions, names
+from mr_slam_descriptors.runtime.mapping_thread import MappingThread
 from mr_slam_descriptors.server.server import Server
 
-# The view is drawn on the thread that receives keyframes. A large map is drawn less often, so
+# The view is drawn on the mapping thread. A large map is drawn less often, so
 # that drawing takes no more than this share of that thread's time.
 _MAX_TIME_SHARE = 0.1
 _MIN_PERIOD_S = 1.0
@@ -43,30 +45,41 @@ class LiveView:
         self._loops = node.create_publisher(Marker, names.LOOPS, 1)
         self._landmarks = node.create_publisher(PointCloud2, names.LANDMARKS, 1)
         self._robot_paths: dict[str, Publisher] = {}
+        self._due_s = 0.0
 
     @contextmanager
-    def publishing(self) -> Iterator[None]:
-        """Publish the view periodically, for as long as the context lasts."""
+    def publishing(self, mapping: MappingThread) -> Iterator[None]:
+        """Have the mapping thread publish the view periodically, while the context lasts."""
+        drawing: Future[None] | None = None
 
-        def publish_and_set_period() -> None:
+        def draw(subscribed: list[Publisher]) -> None:
             start_s = time.monotonic()
-            self.publish()
-            period_s = max(_MIN_PERIOD_S, (time.monotonic() - start_s) / _MAX_TIME_SHARE)
-            timer.timer_period_ns = round(period_s * 1e9)
-            timer.reset()
+            self._draw(subscribed)
+            self._due_s = start_s + (time.monotonic() - start_s) / _MAX_TIME_SHARE
 
-        with self._runner.timer(_MIN_PERIOD_S, publish_and_set_period) as timer:
+        def draw_if_due() -> None:
+            nonlocal drawing
+            subscribed, idle = self._subscribed(), not drawing or drawing.done()
+            if subscribed and idle and time.monotonic() >= self._due_s:
+                drawing = mapping.submit(lambda: draw(subscribed))
+
+        with self._runner.timer(_MIN_PERIOD_S, draw_if_due):
             yield
 
     def publish(self) -> None:
-        """Publish the current maps on each topic that has a subscriber."""
-        for robot in self._server.robots.keys() - self._robot_paths.keys():
+        """Publish the current maps now. The mapping thread must not be running."""
+        if subscribed := self._subscribed():
+            self._draw(subscribed)
+
+    def _subscribed(self) -> list[Publisher]:
+        """Give each new robot a publisher, and return the publishers that have a subscriber."""
+        for robot in self._server.ingest.robots.keys() - self._robot_paths.keys():
             self._robot_paths[robot] = self._node.create_publisher(Path, f"{robot}/{names.PATH}", 1)
         publishers = [self._paths, self._loops, self._landmarks, *self._robot_paths.values()]
-        subscribed = [each for each in publishers if each.get_subscription_count()]
-        if not subscribed:
-            return
-        with self._server.stages("live_view"):
+        return [each for each in publishers if each.get_subscription_count()]
+
+    def _draw(self, subscribed: list[Publisher]) -> None:
+        with self._server.mapper.stages("live_view"):
             if maps := read_maps(self._server):
                 self._publish(maps, subscribed)
 
@@ -85,7 +98,7 @@ class LiveView:
             self._landmarks.publish(_cloud(header, at_most(points, _MAX_LANDMARKS)))
         # A robot that has been in several maps is now in the last of them.
         newest = {robot_of(name): paths[name] for name in sorted(paths, key=number_of)}
-        for robot, publisher in self._robot_paths.items():
+        for robot, publisher in self._robot_paths.copy().items():
             if publisher in subscribed and robot in newest:
                 publisher.publish(_path(header, newest[robot]))
 

@@ -1,49 +1,33 @@
 """Finds earlier keyframes whose whole image looks alike, by the codes of a place model."""
 
-from collections import defaultdict
-
-import faiss
 import numpy as np
 
-from mr_slam_descriptors.protocol.records import PLACE_BITS, PLACE_SPACE_BYTES
-from mr_slam_descriptors.server.loops.landmark_index import RECENT_KEYFRAMES
-from mr_slam_descriptors.server.map.session import Key
+from mr_slam_descriptors.numerics.compiled import kernel
+from mr_slam_descriptors.numerics.vectors import count_bits
+from mr_slam_descriptors.protocol.records import PLACE_SPACE_BYTES
+from mr_slam_descriptors.server.map.atlas import Atlas
 
 _NEIGHBOURS = 40
 
 
-class PlaceIndex:
-    """Codes of different models are kept apart."""
-
-    def __init__(self) -> None:
-        self._codes: dict[bytes, faiss.IndexBinaryFlat] = defaultdict(
-            lambda: faiss.IndexBinaryFlat(PLACE_BITS)
-        )
-        self._owners: dict[bytes, list[Key]] = defaultdict(list)
-        self._latest: dict[int, list[Key]] = defaultdict(list)  # candidates, by session
-
-    def add(self, key: Key, code: bytes) -> None:
-        if code:
-            space, bits = _split(code)
-            self._codes[space].add(bits)
-            self._owners[space].append(key)
-
-    def candidates(self, here: Key, code: bytes) -> list[Key]:
-        """The nearest of each session, nearest first. They stand until the next code."""
-        if code:
-            self._latest[here.session] = self._search(here, code)
-        return self._latest[here.session]
-
-    def _search(self, here: Key, code: bytes) -> list[Key]:
-        space, bits = _split(code)
-        best: dict[int, Key] = {}
-        for row in self._codes[space].search(bits, _NEIGHBOURS)[1][0].tolist():
-            if row >= 0:
-                key = self._owners[space][row]
-                if key.session != here.session or key.keyframe < here.keyframe - RECENT_KEYFRAMES:
-                    best.setdefault(key.session, key)
-        return list(best.values())
+def add_place_code(atlas: Atlas, keyframe: int, code: bytes) -> None:
+    row = atlas.place_codes.append()
+    row["keyframe"], row["code"] = keyframe, np.frombuffer(code, np.uint64)
 
 
-def _split(code: bytes) -> tuple[bytes, np.ndarray]:
-    return code[:PLACE_SPACE_BYTES], np.frombuffer(code[PLACE_SPACE_BYTES:], np.uint8)[None]
+def alike_keyframes(atlas: Atlas, code: bytes) -> np.ndarray:
+    """Return the keyframes with the nearest codes of the same model, nearest first."""
+    query, codes = np.frombuffer(code, np.uint64).copy(), atlas.place_codes["code"]
+    model_mask = np.uint64(2 ** (8 * PLACE_SPACE_BYTES) - 1)
+    same_model = np.flatnonzero((codes[:, 0] ^ query[0]) & model_mask == 0)
+    nearest = np.argsort(_distances(codes, query)[same_model], kind="stable")[:_NEIGHBOURS]
+    return atlas.place_codes["keyframe"][same_model[nearest]]
+
+
+@kernel("i2[::1](u8[:, :], u8[::1])")
+def _distances(codes: np.ndarray, query: np.ndarray) -> np.ndarray:
+    bits = np.zeros(len(codes), np.int16)
+    for i in range(len(codes)):
+        for word in range(len(query)):
+            bits[i] += count_bits(codes[i, word] ^ query[word])
+    return bits

@@ -1,97 +1,108 @@
-"""The IMU's part in a bundle adjustment: a velocity and a bias for each keyframe."""
+"""IMU preintegration factors (Forster et al.), between two keyframes' poses, velocities and biases.
 
-from collections.abc import Sequence
-from itertools import pairwise
+The robot sends only the preintegrated motion. Its covariance and its Jacobians by the bias are
+derived here for a constant turn rate and a constant acceleration, which is close enough for both.
+"""
 
-import gtsam
 import numpy as np
-from gtsam.symbol_shorthand import B, V
-from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, angle_rad, from_vector, inverse
-from mr_slam_descriptors.protocol.records import ImuPreintegration
-from mr_slam_descriptors.server.map.session import MapKeyframe
+from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, skew
+from mr_slam_descriptors.numerics.normal_equations import Factors
+from mr_slam_descriptors.numerics.rotations import exp_so3, log_so3
+from mr_slam_descriptors.server.optimisation.pose_factors import whitening
 
-_FIRST_BIAS_ERRORS = np.repeat([0.5, 0.05], 3)  # m/s^2, rad/s
-_LOOSE_VELOCITY_M_S = 10.0
-_MAX_PERIOD_S = 10.0
-# The IMU is left out where the odometry contradicts it by more, as it does after a knock.
-_MAX_RESIDUAL_RAD, _MAX_RESIDUAL_M_S = 0.03, 0.3
-_STEPS = 4
+GRAVITY_MAP = np.array([0, 0, -GRAVITY_M_S2])
 
-
-def add_imu(
-    graph: gtsam.NonlinearFactorGraph,
-    values: gtsam.Values,
-    keyframes: Sequence[MapKeyframe],
-    first: int,
-    T_map_imu: np.ndarray,
-) -> None:
-    """For one session, whose poses have the keys from `first` on."""
-    loose = gtsam.noiseModel.Isotropic.Sigma(3, _LOOSE_VELOCITY_M_S)
-    for start, imu, period_s, velocities in _sound_intervals(keyframes):
-        i, j, bias = first + start, first + start + 1, _bias(imu)
-        for key, velocity in zip((i, j), velocities, strict=True):
-            if not values.exists(V(key)):
-                R_map_odom = (
-                    T_map_imu[key - first, :3, :3] @ keyframes[key - first].T_odom_imu[:3, :3].T
-                )
-                values.insert(V(key), R_map_odom @ velocity)
-                values.insert(B(key), bias)
-                graph.add(gtsam.PriorFactorVector(V(key), R_map_odom @ velocity, loose))
-                if key == i:
-                    vague = gtsam.noiseModel.Diagonal.Sigmas(_FIRST_BIAS_ERRORS)
-                    graph.add(gtsam.PriorFactorConstantBias(B(i), bias, vague))
-        graph.add(gtsam.ImuFactor(i, V(i), j, V(j), B(i), _replay(imu, period_s)))
-        walks = np.repeat(imu.noise[[3, 2]], 3) * period_s**0.5
-        still, walk = gtsam.imuBias.ConstantBias(), gtsam.noiseModel.Diagonal.Sigmas(walks)
-        graph.add(gtsam.BetweenFactorConstantBias(B(i), B(j), still, walk))
+_ROTATION, _VELOCITY, _POSITION, _BIAS = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, 15)
+# The steps in which the wire format rounds the motion add this much noise, with a margin.
+_ROUNDING = np.repeat([1e-5, 1e-4, 1e-4], 3)
+# Simpson's rule integrates over the interval: the shares of its length, and their weights.
+_SHARES, _WEIGHTS = np.linspace(0, 1, 5), np.array([1, 4, 2, 4, 1]) / 12
+# The robot inflates its accelerometer's noise fourfold, for vibration. A ground robot has little,
+# and its scale is found several times better without that margin.
+_NOISE_SCALE_RANGE = (0.25, 1.0)
+_TYPICAL_CHI2 = 0.6  # of the fitted velocity and position, in simulation with the true noise
+_LEAST_FACTORS = 20
 
 
-def _sound_intervals(
-    keyframes: Sequence[MapKeyframe],
-) -> list[tuple[int, ImuPreintegration, float, np.ndarray]]:
-    """Each one's first keyframe, IMU, length, and velocities (2, 3) at its ends in the odometry."""
-    intervals, gravity = {}, np.array([0, 0, -GRAVITY_M_S2])
-    for start, (a, b) in enumerate(pairwise(keyframes)):
-        period_s = (b.stamp_ns - a.stamp_ns) * 1e-9
-        if (imu := b.imu) and 0 < period_s < _MAX_PERIOD_S:
-            T = a.T_odom_imu @ from_vector(np.append(imu.turn_rad, imu.position_m))
-            before = (b.T_odom_imu - T)[:3, 3] / period_s - gravity * period_s / 2
-            after = before + a.T_odom_imu[:3, :3] @ imu.velocity_m_s + gravity * period_s
-            if angle_rad(inverse(T) @ b.T_odom_imu) < _MAX_RESIDUAL_RAD:
-                intervals[start] = start, imu, period_s, np.array([before, after])
-    jumps = {
-        start
-        for start, (*_, (before, _)) in intervals.items()
-        if start - 1 in intervals
-        and np.linalg.norm(before - intervals[start - 1][3][1]) > _MAX_RESIDUAL_M_S
-    }
-    return [each for start, each in intervals.items() if not {start, start + 1} & jumps]
+def rescaled_noise(scale: float, residuals: np.ndarray) -> float:
+    """Return a better scale for a session's accelerometer noise, from its fitted residuals."""
+    if len(residuals) < _LEAST_FACTORS:
+        return scale
+    chi2 = np.square(residuals[:, _VELOCITY.start : _POSITION.stop]).sum(axis=1).mean()
+    return float(np.clip(scale * np.sqrt(chi2 / _TYPICAL_CHI2), *_NOISE_SCALE_RANGE))
 
 
-def _replay(imu: ImuPreintegration, period_s: float) -> gtsam.PreintegratedImuMeasurements:
-    """gtsam takes only samples, so it gets a few that have exactly the robot's sums.
+class ImuFactors:
+    def __init__(
+        self, a: np.ndarray, b: np.ndarray, imu: np.ndarray, noise_scales: np.ndarray
+    ) -> None:
+        """`imu` holds the preintegration from each keyframe of `a` to that of `b`.
 
-    They turn steadily, under a force that changes steadily. That they are not the real ones
-    touches only the covariance and the Jacobians with respect to the bias.
-    """
-    parameters = gtsam.PreintegrationParams.MakeSharedU(GRAVITY_M_S2)
-    gyro_density, accel_density = imu.noise[:2]
-    parameters.setGyroscopeCovariance(gyro_density**2 * np.eye(3))
-    parameters.setAccelerometerCovariance(accel_density**2 * np.eye(3))
-    parameters.setIntegrationCovariance(1e-8 * np.eye(3))
-    summed = gtsam.PreintegratedImuMeasurements(parameters, _bias(imu))
-    step_s, steps = period_s / _STEPS, np.arange(_STEPS)[:, None]
-    ramp = steps - (_STEPS - 1) / 2
-    change = (imu.velocity_m_s * period_s / 2 - imu.position_m) / (step_s**2 * (ramp**2).sum())
-    turns = Rotation.from_rotvec(steps / _STEPS * imu.turn_rad)
-    for force in turns.apply(imu.velocity_m_s / period_s + ramp * change, inverse=True):
-        summed.integrateMeasurement(
-            force + imu.bias[3:], imu.turn_rad / period_s + imu.bias[:3], step_s
+        `noise_scales` multiply the noise density of the accelerometer.
+        """
+        self.a, self.b = a, b
+        self._periods_s, self._motion, self._bias = imu["period_s"], imu["motion"], imu["bias"]
+        self._R_a_b = exp_so3(self._motion[:, 0])
+
+        effects = self._effects_of_errors()
+        weights_s = self._periods_s[:, None, None, None] * _WEIGHTS[:, None, None]
+        self._by_bias = -(weights_s * effects).sum(axis=1)
+        densities = np.column_stack([imu["noise"][:, 0], noise_scales * imu["noise"][:, 1]])
+        noisy = effects * np.repeat(densities, 3, axis=1)[:, None, None]
+        covariances = np.zeros((len(imu), 15, 15))
+        covariances[:, :9, :9] = (weights_s * noisy @ noisy.swapaxes(2, 3)).sum(axis=1)
+        covariances[:, :9, :9] += np.diag(_ROUNDING**2)
+        walks = np.repeat(imu["noise"][:, 2:] ** 2, 3, axis=1) * self._periods_s[:, None]
+        covariances[:, _BIAS, _BIAS] = walks[:, None] * np.eye(6)
+        self._whitening = whitening(covariances)
+
+    def linearise(
+        self, T_map_imu: np.ndarray, v_map: np.ndarray, biases: np.ndarray, blocks: np.ndarray
+    ) -> Factors:
+        """`blocks` (K, 3) are those of each keyframe's pose, velocity and bias."""
+        a, b, dt = self.a, self.b, self._periods_s[:, None]
+        R_a_map = T_map_imu[a, :3, :3].swapaxes(1, 2)
+        gained = v_map[b] - v_map[a] - GRAVITY_MAP * dt
+        moved = T_map_imu[b, :3, 3] - T_map_imu[a, :3, 3] - (v_map[a] + GRAVITY_MAP * dt / 2) * dt
+
+        residuals = np.empty((len(a), 15))
+        turned = R_a_map @ T_map_imu[b, :3, :3] @ self._R_a_b.swapaxes(1, 2)
+        residuals[:, _ROTATION] = log_so3(turned)
+        residuals[:, _VELOCITY] = np.einsum("nij,nj->ni", R_a_map, gained) - self._motion[:, 1]
+        residuals[:, _POSITION] = np.einsum("nij,nj->ni", R_a_map, moved) - self._motion[:, 2]
+        residuals[:, :9] -= np.einsum("nij,nj->ni", self._by_bias, biases[a] - self._bias)
+        residuals[:, _BIAS] = biases[b] - biases[a]
+
+        jacobians = np.zeros((len(a), 15, 6, 6))
+        pose_a, velocity_a, bias_a, pose_b, velocity_b, bias_b = np.moveaxis(jacobians, 2, 0)
+        pose_a[:, _ROTATION, :3], pose_b[:, _ROTATION, :3] = -R_a_map, R_a_map
+        pose_a[:, _VELOCITY, :3] = R_a_map @ skew(gained)
+        pose_a[:, _POSITION, :3] = R_a_map @ skew(moved)
+        pose_a[:, _POSITION, 3:], pose_b[:, _POSITION, 3:] = -R_a_map, R_a_map
+        velocity_a[:, _VELOCITY, :3], velocity_b[:, _VELOCITY, :3] = -R_a_map, R_a_map
+        velocity_a[:, _POSITION, :3] = -R_a_map * dt[:, :, None]
+        bias_a[:, :9] = -self._by_bias
+        bias_a[:, _BIAS], bias_b[:, _BIAS] = -np.eye(6), np.eye(6)
+        return Factors(
+            np.hstack([blocks[a], blocks[b]]),
+            self._whitening @ jacobians.reshape(-1, 15, 36),
+            np.einsum("nij,nj->ni", self._whitening, residuals),
         )
-    return summed
 
+    def _effects_of_errors(self) -> np.ndarray:
+        """Return how an error of the gyroscope or the accelerometer changes the motion.
 
-def _bias(imu: ImuPreintegration) -> gtsam.imuBias.ConstantBias:
-    return gtsam.imuBias.ConstantBias(imu.bias[3:], imu.bias[:3])
+        The shape is (factors, times within the interval, 9, 6).
+        """
+        periods_s = self._periods_s[:, None, None, None]
+        turns = self._motion[:, None, 0] * _SHARES[:, None]
+        R_a_now = exp_so3(turns)
+        left_s = periods_s * (1 - _SHARES)[:, None, None]
+        tilted = -skew(self._motion[:, None, 1]) / periods_s @ R_a_now
+        effects = np.zeros((len(turns), len(_SHARES), 9, 6))
+        effects[..., _ROTATION, :3] = R_a_now
+        effects[..., _VELOCITY, :3], effects[..., _VELOCITY, 3:] = tilted * left_s, R_a_now
+        effects[..., _POSITION, :3] = tilted * left_s**2 / 2
+        effects[..., _POSITION, 3:] = R_a_now * left_s
+        return effects

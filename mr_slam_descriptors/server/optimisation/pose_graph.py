@@ -1,75 +1,123 @@
-"""Solves a pose graph, with graduated non-convexity (Yang et al.) to cast out false loops."""
+"""Closes a loop by optimising a pose graph in yaw and translation.
 
-import gtsam
+The graph's edges are the keyframes' parents and the earlier loops, and each measures what the map
+has now. So the cost of the solution tells how far the new loop is from the optimised estimate, in
+terms of that estimate's uncertainty. Only the keyframes near the new cycle are nodes. Each part of
+the map beyond them moves as one rigid body, so the work depends on the cycle and not on the map.
+"""
+
 import numpy as np
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components, dijkstra
 
-from mr_slam_descriptors.numerics.geometry import pose
-from mr_slam_descriptors.server.optimisation.reduced_graph import Edges
+from mr_slam_descriptors.numerics.geometry import inverse, level_alignment, skew
+from mr_slam_descriptors.numerics.normal_equations import (
+    FIXED,
+    NormalEquations,
+    cliques_of,
+    plan_layout,
+)
+from mr_slam_descriptors.server.map.atlas import Atlas
+from mr_slam_descriptors.server.map.tables import CHANGED, NONE
+from mr_slam_descriptors.server.optimisation.odometry_factors import parent_edges
+from mr_slam_descriptors.server.optimisation.pose_factors import (
+    Edges,
+    edge_factors,
+    retract,
+    whitening,
+)
 
-MAX_RESIDUAL = 5.0  # standard deviations; a true loop residuals by more once in 3,000
-_TILT_ERROR_RAD = 0.01
-_TIGHTENING, _STEPS_PER_KERNEL = 3.0, 3
-_HOPELESS = 5.0  # kernel widths, at which an edge's weight is a thousandth
-
-
-def solve(guess: np.ndarray, odometry: Edges, loops: Edges, level: bool) -> np.ndarray:
-    """T_map_node. The first node keeps its place, and if `level`, every node keeps its tilt."""
-    trusted, values = anchored(guess)
-    add_edges(trusted, odometry)
-    if level:
-        _add_gravity(trusted, guess)
-
-    # A wide kernel is convex. Each narrower one starts from the solution of the last.
-    residuals, width = loops.residuals(guess), np.inf
-    while (width := min(width / _TIGHTENING, residuals.max(initial=0))) > MAX_RESIDUAL:
-        graph = gtsam.NonlinearFactorGraph(trusted)
-        kernel = gtsam.noiseModel.mEstimator.GemanMcClure.Create(width)
-        add_edges(graph, loops.subset(residuals < _HOPELESS * width), kernel)
-        values = descend(graph, values, _STEPS_PER_KERNEL)
-        residuals = loops.residuals(poses_in(values))
-    add_edges(trusted, loops.subset(residuals <= MAX_RESIDUAL))
-    return poses_in(descend(trusted, values, steps=10))
-
-
-def anchored(guess: np.ndarray) -> tuple[gtsam.NonlinearFactorGraph, gtsam.Values]:
-    """A new graph that holds the first pose in place, and the poses under keys from zero."""
-    graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
-    for key, T in enumerate(guess):
-        values.insert(key, gtsam.Pose3(T))
-    anchor = gtsam.noiseModel.Isotropic.Sigma(6, 0.1)  # loose, so that gravity decides the tilt
-    graph.add(gtsam.PriorFactorPose3(0, values.atPose3(0), anchor))
-    return graph, values
+MAX_NODES = 5000
+# The odometry's errors are correlated and its edges are not, so the bound is generous.
+_MAX_DEVIATIONS = 10.0
+# A step's length may change by this share, which over a hundred steps is a scale error of 1%.
+_STRETCH = 0.1
+# A keyframe is a node if a path through it is within this many edges of twice the shortest.
+_DETOUR_EDGES = 20
+_MAX_STEPS, _CONVERGED = 8, 1e-3
+_DAMPING = 1e-6
 
 
-def add_edges(
-    graph: gtsam.NonlinearFactorGraph,
-    edges: Edges,
-    kernel: gtsam.noiseModel.mEstimator.Base | None = None,
-) -> None:
-    roots = np.linalg.cholesky(edges.information).swapaxes(1, 2)
-    for a, b, T_a_b, root in zip(
-        edges.a.tolist(), edges.b.tolist(), edges.T_a_b, roots, strict=True
-    ):
-        noise = gtsam.noiseModel.Gaussian.SqrtInformation(root, False)
-        robust = gtsam.noiseModel.Robust.Create(kernel, noise) if kernel else noise
-        graph.add(gtsam.BetweenFactorPose3(a, b, gtsam.Pose3(T_a_b), robust))
+def keyframe_graph(atlas: Atlas) -> csr_array:
+    """Return the adjacency of the keyframes, by their parents and their loops."""
+    children = np.flatnonzero(atlas.keyframes["parent"] != NONE)
+    a = np.append(atlas.keyframes["parent"][children], atlas.loops["a"]).astype(np.int32)
+    b = np.append(children, atlas.loops["b"]).astype(np.int32)
+    return coo_array((np.ones(len(a)), (a, b)), (len(atlas.keyframes),) * 2).tocsr()
 
 
-def descend(graph: gtsam.NonlinearFactorGraph, values: gtsam.Values, steps: int) -> gtsam.Values:
-    parameters = gtsam.LevenbergMarquardtParams()
-    parameters.setMaxIterations(steps)
-    parameters.setRelativeErrorTol(1e-3)
-    parameters.setOrderingType("METIS")  # where paths cross often, a third of COLAMD's time
-    return gtsam.LevenbergMarquardtOptimizer(graph, values, parameters).optimize()
+def bend_to_loop(atlas: Atlas, loop: Edges) -> bool:
+    """Bend the map to one new edge between two of its keyframes, unless the map contradicts it."""
+    bodies, nodes = _rigid_bodies(atlas, int(loop.a[0]), int(loop.b[0]))
+    T_map_a, T_map_b = atlas.keyframes["T_map_imu"][[loop.a[0], loop.b[0]]]
+    T_a_b = inverse(T_map_a) @ level_alignment(T_map_a @ loop.T_a_b[0], T_map_b) @ T_map_b
+    edges = Edges.joined(
+        [_edges_between(atlas, bodies), Edges(loop.a, loop.b, T_a_b[None], loop.covariances)]
+    )
+    T_new_old, cost = _solve(atlas, edges, bodies, fixed=_largest(bodies, bodies[loop.a[0]]))
+    if not cost < _MAX_DEVIATIONS**2:
+        return False
+    moved = np.flatnonzero((bodies != NONE) & (T_new_old != np.eye(4)).any(axis=(1, 2))[bodies])
+    atlas.move(moved, T_new_old[bodies[moved]])
+    atlas.keyframes["state"][nodes] = CHANGED
+    return True
 
 
-def poses_in(values: gtsam.Values) -> np.ndarray:
-    """In the order of their keys."""
-    rows = gtsam.utilities.extractPose3(values)
-    return pose(rows[:, :9].reshape(-1, 3, 3), rows[:, 9:])
+def _rigid_bodies(atlas: Atlas, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each keyframe's body, which is NONE in other maps, and those that are nodes."""
+    graph = keyframe_graph(atlas)
+    detours = dijkstra(graph, directed=False, indices=[a, b], unweighted=True).sum(axis=0)
+    nodes = np.flatnonzero(detours <= 2 * detours[a] + _DETOUR_EDGES)
+    nodes = nodes[np.argsort(detours[nodes], kind="stable")]
+    nodes = np.union1d(nodes[:MAX_NODES], [a, b])
+    rest = np.setdiff1d(np.flatnonzero(np.isfinite(detours)), nodes, assume_unique=True)
+    bodies = np.full(len(detours), NONE)
+    bodies[nodes] = np.arange(len(nodes))
+    if len(rest):
+        bodies[rest] = len(nodes) + connected_components(graph[rest][:, rest], directed=False)[1]
+    return bodies, nodes
 
 
-def _add_gravity(graph: gtsam.NonlinearFactorGraph, T_level_node: np.ndarray) -> None:
-    up, noise = gtsam.Unit3(np.eye(3)[2]), gtsam.noiseModel.Isotropic.Sigma(2, _TILT_ERROR_RAD)
-    for node, T in enumerate(T_level_node):
-        graph.add(gtsam.AttitudeFactorPose3(node, up, noise, gtsam.Unit3(T[2, :3])))
+def _largest(bodies: np.ndarray, default: int) -> int:
+    sizes = np.bincount(bodies[bodies != NONE])
+    return int(sizes.argmax()) if sizes.max() > len(sizes) else default
+
+
+def _edges_between(atlas: Atlas, bodies: np.ndarray) -> Edges:
+    parents, loops = atlas.keyframes["parent"], atlas.loops
+    steps = parent_edges(
+        atlas, np.flatnonzero((parents != NONE) & (bodies != bodies[parents])), _STRETCH
+    )
+    crossing = loops.rows[bodies[loops["a"]] != bodies[loops["b"]]]
+    a, b = np.append(steps.a, crossing["a"]), np.append(steps.b, crossing["b"])
+    return Edges(
+        a, b, atlas.T_a_b(a, b), np.concatenate([steps.covariances, crossing["covariance"]])
+    )
+
+
+def _solve(atlas: Atlas, edges: Edges, bodies: np.ndarray, fixed: int) -> tuple[np.ndarray, float]:
+    """Return the motion (bodies, 4, 4) of each body, and the cost."""
+    keyframes, ends = np.unique([edges.a, edges.b], return_inverse=True)
+    a, b = ends.reshape(2, -1)
+    edges, bodies = Edges(a, b, edges.T_a_b, edges.covariances), bodies[keyframes]
+    T_old_imu, weights = atlas.keyframes["T_map_imu"][keyframes], whitening(edges.covariances)
+    count, blocks = bodies.max() + 1, np.where(bodies == fixed, FIXED, bodies)
+    layout = plan_layout(count, [cliques_of(np.column_stack([blocks[edges.a], blocks[edges.b]]))])
+    # A body turns about one of its keyframes.
+    T_old_body = np.tile(np.eye(4), (count, 1, 1))
+    T_old_body[bodies, :3, 3] = T_old_imu[:, :3, 3]
+    T_new_body, T_old_imu_in_body = T_old_body, inverse(T_old_body)[bodies] @ T_old_imu
+    for _ in range(_MAX_STEPS):
+        T_new_imu = T_new_body[bodies] @ T_old_imu_in_body
+        by_body = np.tile(np.diag([0.0, 0, 1, 1, 1, 1]), (len(keyframes), 1, 1))
+        by_body[:, 3:, 2] = -skew(T_new_imu[:, :3, 3] - T_new_body[bodies, :3, 3])[:, :, 2]
+        factors = edge_factors(edges, weights, T_new_imu, blocks)
+        factors.jacobians[:, :, :6] = factors.jacobians[:, :, :6] @ by_body[edges.a]
+        factors.jacobians[:, :, 6:] = factors.jacobians[:, :, 6:] @ by_body[edges.b]
+        equations = NormalEquations(layout)
+        equations.add(factors)
+        step = equations.solve(_DAMPING)
+        if not np.abs(step).max() > _CONVERGED:
+            break
+        T_new_body = retract(T_new_body, step)
+    return T_new_body @ inverse(T_old_body), float(np.square(factors.residuals).sum())

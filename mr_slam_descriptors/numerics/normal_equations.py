@@ -1,0 +1,280 @@
+"""Sparse normal equations in 6x6 blocks, solved by supernodal Cholesky factorisation.
+
+The blocks are ordered by minimum degree. Blocks that are eliminated together form a supernode,
+whose columns are one dense panel, so nearly all the arithmetic is matrix products. The equations
+are accumulated directly in the panels, and factorised in place.
+
+SciPy has no sparse Cholesky factorisation, and CHOLMOD's supernodal one has no wheel.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mr_slam_descriptors.numerics.compiled import kernel, kernel_part, record_type
+from mr_slam_descriptors.numerics.vectors import accumulate, cholesky, count_bits
+
+BLOCK = 6
+FIXED = -1  # stands for the block of a variable that is not being solved for
+
+# Wider panels make faster products, but their own factorisation is done without BLAS.
+_MAX_SUPERNODE_BLOCKS = 16
+# A block joins a supernode if it adds few rows: this many, and this share of those it has.
+_FREE_EXTRA_ROWS, _EXTRA_ROW_SHARE = 2, 0.05
+
+
+class Layout(NamedTuple):
+    """Where each block of the lower triangle lies in the flat array of panels."""
+
+    rank: np.ndarray  # (blocks,): the position in the elimination order
+    supernode: np.ndarray  # (blocks,)
+    first_rank: np.ndarray  # (supernodes + 1,)
+    panel_start: np.ndarray  # (supernodes + 1,)
+    row: np.ndarray  # (supernodes, blocks) int16: a block's row in each panel, or -1
+
+
+LAYOUT = record_type(Layout, "i8[::1]", "i8[::1]", "i8[::1]", "i8[::1]", "i2[:, ::1]")
+
+
+class Factors(NamedTuple):
+    """Linearised factors of one kind, whitened by their noise."""
+
+    blocks: np.ndarray  # (N, B): the variables of each factor
+    jacobians: np.ndarray  # (N, rows, 6 * B)
+    residuals: np.ndarray  # (N, rows)
+
+
+class NormalEquations:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.panels = np.zeros(layout.panel_start[-1])
+        self.gradient = np.zeros((len(layout.rank), BLOCK))
+
+    def add(self, factors: Factors) -> None:
+        transposed = factors.jacobians.swapaxes(1, 2)
+        hessians = transposed @ factors.jacobians
+        gradients = (transposed @ factors.residuals[:, :, None])[:, :, 0]
+        _add_dense(self.layout, self.panels, self.gradient, factors.blocks, hessians, gradients)
+
+    def solve(self, damping: float) -> np.ndarray:
+        """Return the Gauss-Newton step (blocks, 6), which is NaN if the equations are singular.
+
+        `damping` is added to the diagonal. The equations are overwritten.
+        """
+        step = -self.gradient
+        _factorise_and_solve(self.layout, self.panels, step, damping)
+        return step
+
+
+def plan_layout(count: int, cliques: Sequence[tuple[np.ndarray, np.ndarray]]) -> Layout:
+    """Plan the factorisation of `count` blocks.
+
+    Each of `cliques` is an array of blocks, and the indices at which its cliques start and end.
+    """
+    neighbours = np.zeros((count, count // 64 + 1), np.uint64)
+    _connect(neighbours, np.arange(count), np.arange(count + 1))
+    for blocks, starts in cliques:
+        _connect(neighbours, blocks, starts)
+    return Layout(*_eliminate(neighbours))
+
+
+def cliques_of(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cliques of factors whose variables are the rows of `blocks`."""
+    return blocks.ravel(), blocks.shape[1] * np.arange(len(blocks) + 1)
+
+
+@kernel_part
+def locate(layout: Layout, a: int, b: int) -> tuple[int, int]:
+    """Return the offset and row stride of block (a, b). Block a must not rank before block b."""
+    node = layout.supernode[b]
+    width = BLOCK * (layout.first_rank[node + 1] - layout.first_rank[node])
+    column = BLOCK * (layout.rank[b] - layout.first_rank[node])
+    return layout.panel_start[node] + BLOCK * layout.row[node, a] * width + column, width
+
+
+@kernel_part
+def _bit(block: int) -> np.uint64:
+    return np.uint64(1) << np.uint64(block & 63)
+
+
+@kernel("void(u8[:, ::1], i8[::1], i8[::1])")
+def _connect(neighbours: np.ndarray, blocks: np.ndarray, starts: np.ndarray) -> None:
+    for clique in range(len(starts) - 1):
+        for i in range(starts[clique], starts[clique + 1]):
+            for j in range(starts[clique], starts[clique + 1]):
+                if blocks[i] != FIXED and blocks[j] != FIXED:
+                    neighbours[blocks[i], blocks[j] >> 6] |= _bit(blocks[j])
+
+
+@kernel_part
+def _count_outside(members: np.ndarray, others: np.ndarray) -> int:
+    """Count the members of one bit set that are not in another."""
+    count = 0
+    for word in range(len(members)):
+        count += count_bits(members[word] & ~others[word])
+    return count
+
+
+@kernel("(u8[:, ::1],)")
+def _eliminate(neighbours: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Eliminate the graph symbolically, and return the fields of its `Layout`."""
+    count, words = neighbours.shape
+    rank, supernode = np.full(count, -1), np.full(count, -1)
+    first_rank, panel_start = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
+    fronts, done = np.zeros((count, words), np.uint64), np.zeros(words, np.uint64)
+    order, degrees = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    for block in range(count):
+        degrees[block] = _count_outside(neighbours[block], done)
+    ranked = nodes = 0
+    while ranked < count:
+        front, pivot, size = fronts[nodes], 0, 0
+        for block in range(count):
+            if degrees[block] < degrees[pivot]:
+                pivot = block
+        while pivot >= 0:
+            size += _count_outside(neighbours[pivot], front)
+            for word in range(words):
+                front[word] |= neighbours[pivot, word]
+            rank[pivot], supernode[pivot], degrees[pivot] = ranked, nodes, count + 1
+            order[ranked] = pivot
+            done[pivot >> 6] |= _bit(pivot)
+            ranked, pivot = ranked + 1, -1
+            if ranked - first_rank[nodes] < _MAX_SUPERNODE_BLOCKS:
+                fewest = _FREE_EXTRA_ROWS + int(_EXTRA_ROW_SHARE * size) + 1
+                for block in range(count):
+                    if front[block >> 6] & _bit(block) and degrees[block] < size + fewest:
+                        extra = _count_outside(neighbours[block], front)
+                        if rank[block] < 0 and extra < fewest:
+                            pivot, fewest = block, extra
+        for block in range(count):
+            if front[block >> 6] & _bit(block) and rank[block] < 0:
+                for word in range(words):
+                    neighbours[block, word] = (neighbours[block, word] | front[word]) & ~done[word]
+                degrees[block] = _count_outside(neighbours[block], done)
+        panel_size = BLOCK * BLOCK * size * (ranked - first_rank[nodes])
+        first_rank[nodes + 1], panel_start[nodes + 1] = ranked, panel_start[nodes] + panel_size
+        nodes += 1
+    row = np.full((nodes, count), -1, np.int16)
+    for node in range(nodes):
+        rows = 0
+        for block in order[first_rank[node] :]:
+            if fronts[node, block >> 6] & _bit(block):
+                row[node, block] = rows
+                rows += 1
+    return rank, supernode, first_rank[: nodes + 1], panel_start[: nodes + 1], row
+
+
+@kernel(LAYOUT, "f8[::1]", "f8[:, ::1]", "i8[:, :]", "f8[:, :, :]", "f8[:, :]")
+def _add_dense(
+    layout: Layout,
+    panels: np.ndarray,
+    gradient: np.ndarray,
+    blocks: np.ndarray,
+    hessians: np.ndarray,
+    gradients: np.ndarray,
+) -> None:
+    for factor in range(len(blocks)):
+        for i, a in enumerate(blocks[factor]):
+            if a == FIXED:
+                continue
+            for r in range(BLOCK):
+                gradient[a, r] += gradients[factor, BLOCK * i + r]
+            for j, b in enumerate(blocks[factor]):
+                if b != FIXED and layout.rank[a] >= layout.rank[b]:
+                    offset, stride = locate(layout, a, b)
+                    for r in range(BLOCK):
+                        for c in range(BLOCK):
+                            value = hessians[factor, BLOCK * i + r, BLOCK * j + c]
+                            panels[offset + r * stride + c] += value
+
+
+@kernel_part
+def _panel(layout: Layout, panels: np.ndarray, node: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """Return a supernode's panel, the block of each of its rows, and its number of pivots."""
+    pivots = layout.first_rank[node + 1] - layout.first_rank[node]
+    panel = panels[layout.panel_start[node] : layout.panel_start[node + 1]]
+    blocks = np.empty(len(panel) // (BLOCK * BLOCK * pivots), np.int64)
+    for block, row in enumerate(layout.row[node]):
+        if row >= 0:
+            blocks[row] = block
+    return panel.reshape(-1, BLOCK * pivots), blocks, pivots
+
+
+@kernel_part
+def _subtract_update(
+    layout: Layout, panels: np.ndarray, blocks: np.ndarray, below: np.ndarray
+) -> None:
+    """Subtract the lower triangle of `below @ below.T` from the panels that hold `blocks`."""
+    first = 0
+    while first < len(blocks):
+        end = first + 1
+        while end < len(blocks) and (
+            layout.supernode[blocks[end]] == layout.supernode[blocks[first]]
+        ):
+            end += 1
+        update = np.dot(below[BLOCK * first :], below[BLOCK * first : BLOCK * end].T)
+        for i in range(first, len(blocks)):
+            for j in range(first, min(i + 1, end)):
+                offset, stride = locate(layout, blocks[i], blocks[j])
+                for r in range(BLOCK):
+                    source = update[BLOCK * (i - first) + r, BLOCK * (j - first) :]
+                    target = panels[offset + r * stride :]
+                    for c in range(BLOCK):
+                        target[c] -= source[c]
+        first = end
+
+
+@kernel_part
+def _inverse_factor(panel: np.ndarray) -> np.ndarray:
+    """Return the inverse of the Cholesky factor of a panel's top square."""
+    width = panel.shape[1]
+    cholesky(panel, width)
+    inverse = np.zeros((width, width))
+    for i in range(width):
+        inverse[i, i] = 1.0 / panel[i, i]
+        for k in range(i):
+            factor = panel[i, k] * inverse[i, i]
+            for j in range(k + 1):
+                inverse[i, j] -= factor * inverse[k, j]
+    return inverse
+
+
+@kernel(LAYOUT, "f8[::1]", "f8[:, ::1]", "f8")
+def _factorise_and_solve(layout: Layout, panels: np.ndarray, x: np.ndarray, damping: float) -> None:
+    """Overwrite the right-hand side `x` with the solution.
+
+    Each panel ends as the inverse of its diagonal factor, above the factor's other rows.
+    """
+    nodes = len(layout.first_rank) - 1
+    for node in range(nodes):
+        panel, blocks, pivots = _panel(layout, panels, node)
+        width = BLOCK * pivots
+        for k in range(width):
+            panel[k, k] += damping
+        inverse = _inverse_factor(panel)
+        below = np.dot(panel[width:], inverse.T)
+        _subtract_update(layout, panels, blocks[pivots:], below)
+        solved = np.zeros(width)
+        for i in range(len(panel)):
+            source, total = inverse[i] if i < width else below[i - width], 0.0
+            for k in range(width):
+                panel[i, k] = source[k]
+                total += source[k] * (x[blocks[k // BLOCK], k % BLOCK] if i < width else solved[k])
+            if i < width:
+                solved[i] = total
+            else:
+                x[blocks[i // BLOCK], i % BLOCK] -= total
+        for k in range(width):
+            x[blocks[k // BLOCK], k % BLOCK] = solved[k]
+    for node in range(nodes - 1, -1, -1):
+        panel, blocks, pivots = _panel(layout, panels, node)
+        width = BLOCK * pivots
+        rest = np.zeros(width)
+        for i in range(width, len(panel)):
+            accumulate(rest, panel[i], -x[blocks[i // BLOCK], i % BLOCK])
+        solved = np.zeros(width)
+        for i in range(width):
+            accumulate(solved, panel[i], rest[i] + x[blocks[i // BLOCK], i % BLOCK])
+        for k in range(width):
+            x[blocks[k // BLOCK], k % BLOCK] = solved[k]

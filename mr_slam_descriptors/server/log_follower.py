@@ -1,0 +1,140 @@
+"""Feeds the mapper from the store's log, and saves and loads the map."""
+
+from collections.abc import Sequence
+
+from mr_slam_descriptors.protocol.records import UNPLACED, Placement, SessionId, Uplink
+from mr_slam_descriptors.server.ingest.ingest import read_log
+from mr_slam_descriptors.server.mapper import Mapper
+from mr_slam_descriptors.server.store import frames
+from mr_slam_descriptors.server.store.map_snapshot import MapSnapshots
+from mr_slam_descriptors.server.store.store import DamageError, Store
+
+# A restart maps at most this many messages again. A snapshot's cost grows with the map, so a map
+# with more keyframes than this is saved once in that many messages.
+_MESSAGES_PER_SNAPSHOT = 3000
+_MAX_DECODED = 1000  # messages that wait in memory; a mapper that is further behind reads the log
+_VERIFIED_AT_ONCE = 5000  # messages, which takes a few hundredths of a second
+
+
+class LogFollower:
+    """The receiving thread calls only `offer`, `placement` and `backlog`."""
+
+    def __init__(self, store: Store, adjust_in_step: bool) -> None:
+        """Load the store's snapshot of the map. The log after it is mapped by `work`.
+
+        With `adjust_in_step`, bundle adjustment takes its turn between messages, so that results do
+        not depend on timing. Otherwise it waits until no message does.
+        """
+        self._store, self._adjust_in_step = store, adjust_in_step
+        snapshots = MapSnapshots(store)
+        try:
+            loaded = snapshots.load()
+        except DamageError as damage:
+            store.report_damage(damage, "the map is built again from its log")
+            loaded = None
+        position, state, arrays = loaded or (0, None, None)
+        self.mapper = Mapper(snapshots, state, arrays)
+        self._frames_to_restore = {} if loaded else frames.load_frames(store)
+        self._loading = True
+        # These are positions in the log.
+        self._mapped: int = position
+        self._saved: int = position
+        self._verified, self._loaded, self._end_when_loaded = 0, position, store.position
+        self._decoded: dict[int, Uplink] = {}
+        # By robot: its last session, and where that lies. Entries are replaced, never changed.
+        self._placements: dict[str, tuple[SessionId, Placement]] = {}
+
+    @property
+    def backlog(self) -> int:
+        return self._store.position - self._mapped
+
+    def offer(self, stored: Sequence[Uplink]) -> None:
+        """Take the newest messages of the log, which saves reading and decoding them again."""
+        if self.backlog <= _MAX_DECODED:
+            self._decoded.update(enumerate(stored, start=self._store.position - len(stored) + 1))
+
+    def placement(self, session_id: SessionId) -> Placement:
+        known_id, placement = self._placements.get(session_id.robot, (None, UNPLACED))
+        return placement if known_id == session_id else UNPLACED
+
+    def work(self) -> bool:
+        """Do the most urgent piece of mapping, and return whether there was any."""
+        if self._loading and self._mapped >= self._end_when_loaded:
+            self._finish_loading()
+        elif self.backlog:
+            self._map_next()
+        elif self._verified < self._loaded:
+            self._verify_more()
+        elif not self._adjust_in_step and self.mapper.improve(on_credit=True):
+            self.update_placements()
+        else:
+            return False
+        return True
+
+    def map_backlog(self) -> None:
+        end = self._store.position
+        while self._loading or self._mapped < end:
+            self.work()
+
+    def update_placements(self) -> None:
+        for robot, (session_id, _) in self._placements.items():
+            self._placements[robot] = session_id, self.mapper.placement(session_id)
+
+    def save(self) -> None:
+        if not self._frames_to_restore:
+            with self.mapper.stages("saving"):
+                self.mapper.snapshots.save(self._mapped, *self.mapper.describe())
+                frames.save_frames(self._store, self.mapper.atlas, self.mapper.session_ids)
+            self._saved = self._mapped
+
+    def _finish_loading(self) -> None:
+        """Start giving placements. Those of an earlier time would have made the robots jump."""
+        if self._frames_to_restore:
+            for _ in self.mapper.convergence_steps():
+                pass
+            frames.restore_frames(
+                self.mapper.atlas, self.mapper.session_ids, self._frames_to_restore
+            )
+            self._frames_to_restore = {}
+            self.save()
+        self._loading = False
+        self._placements = {each.robot: (each, UNPLACED) for each in self.mapper.session_ids}
+        self.update_placements()
+
+    def _map_next(self) -> None:
+        position = self._mapped + 1
+        if (message := self._decoded.pop(position, None)) is None:
+            _, packet = next(read_log(self._store, self._mapped, position))
+            message = packet.message if packet else None
+        if message:
+            self._map(message)
+        else:
+            self._store.report_damage(f"message {position}", "that keyframe is lost")
+        self._mapped = position
+        self._decoded.pop(position - 1, None)  # in case it was offered after it had been mapped
+        if position - self._saved >= max(_MESSAGES_PER_SNAPSHOT, len(self.mapper.atlas.keyframes)):
+            self.save()
+
+    def _map(self, message: Uplink) -> None:
+        maps_before = self.mapper.atlas.sessions["map"].tolist()
+        self.mapper.add(message)
+        moved = maps_before != self.mapper.atlas.sessions["map"][: len(maps_before)].tolist()
+        if self._adjust_in_step or self._frames_to_restore:
+            moved |= self.mapper.improve(on_credit=True)
+        if not self._loading:
+            self._placements[message.robot] = (
+                message.session_id,
+                self.mapper.placement(message.session_id),
+            )
+        if moved:
+            self.update_placements()
+
+    def _verify_more(self) -> None:
+        """Check the checksums of messages that the loaded map already includes."""
+        until = min(self._verified + _VERIFIED_AT_ONCE, self._loaded)
+        for position, data in self._store.messages(self._verified, until):
+            if data is None:
+                self._store.report_damage(
+                    f"message {position}", "the map has that keyframe already"
+                )
+        self._verified = until

@@ -1,0 +1,81 @@
+"""Goes on testing merges after they are made, and finds those that the evidence now contradicts."""
+
+import numpy as np
+
+from mr_slam_descriptors.server.loops.localisation import Location, locate
+from mr_slam_descriptors.server.map.atlas import Atlas
+from mr_slam_descriptors.server.map.merges import second_side
+from mr_slam_descriptors.server.map.stream import IncomingKeyframe
+
+# True merges match 0.3 to 0.5 of their chances. The bound is far lower, because drift also hides
+# the other side's landmarks until a loop is closed.
+_FALSE_BELOW_SHARE = 0.1
+_SETTLED_MATCHES = 10_000  # a merge that has gathered this many is no longer tested
+_SAME_VIEW_DISTANCE = 0.3  # further away, the other side's landmarks may be hidden behind a wall
+_DEVIATIONS = 0.02  # in rad, and as a share of the scene's depth
+# A confirmed loop that contradicts a merge counts like this many keyframes that found nothing.
+_CONTRADICTION_WEIGHT = 8
+
+
+def audit(atlas: Atlas, incoming: IncomingKeyframe) -> int | None:
+    """Track a keyframe against the other side of one merge in turn. Return it if it is false."""
+    merges, map_id = atlas.merges, atlas.sessions["map"][incoming.session]
+    doubtful = ~(merges["undone"] | merges["restart"]) & (merges["matched"] < _SETTLED_MATCHES)
+    doubtful = np.flatnonzero(
+        doubtful & (atlas.sessions["map"][merges["sessions"][:, 0]] == map_id)
+    )
+    if not len(doubtful):
+        return None
+    merge = int(doubtful[incoming.number % len(doubtful)])
+    side = second_side(atlas, merge)
+    T_map_cam = atlas.T_map_imu(incoming.session) @ atlas.T_imu_cam(incoming.session)
+    other_side = side != side[incoming.session]
+    location = locate(
+        atlas,
+        incoming,
+        map_id,
+        T_map_cam,
+        _DEVIATIONS,
+        sessions=other_side,
+        within=_SAME_VIEW_DISTANCE,
+    )
+    if location:
+        merges["matched"][merge] += location.tracked.inliers
+        merges["chances"][merge] += location.tracked.chances
+    return merge if _is_false(atlas, merge) else None
+
+
+def contradict(atlas: Atlas, session: int, location: Location) -> int | None:
+    """Count a confirmed loop that does not fit the map against the weakest merge between its ends.
+
+    Return that merge if it is now taken to be false.
+    """
+    merges, other = atlas.merges, atlas.keyframes["session"][location.keyframe]
+    for merge in np.argsort(merges["matched"], kind="stable").tolist():
+        if (
+            not merges["undone"][merge]
+            and len(set(second_side(atlas, merge)[[session, other]])) == 2
+        ):
+            merges["chances"][merge] += _CONTRADICTION_WEIGHT * location.tracked.chances
+            return merge if _is_false(atlas, merge) else None
+    return None
+
+
+def was_undone(atlas: Atlas, a: int, b: int) -> bool:
+    """Tell whether a merge by keyframes a and b would repeat one that was undone at that place."""
+    positions = atlas.keyframes["T_map_imu"][:, :3, 3]
+    for ends in atlas.merges["keyframes"][atlas.merges["undone"] & ~atlas.merges["restart"]]:
+        for pair in ([a, b], [b, a]):
+            near = (
+                np.linalg.norm(positions[ends] - positions[pair], axis=1)
+                < atlas.keyframes["depth_m"][ends]
+            )
+            if near.all() and (atlas.map_of(ends) == atlas.map_of(np.array(pair))).all():
+                return True
+    return False
+
+
+def _is_false(atlas: Atlas, merge: int) -> bool:
+    return bool(
+        atlas.merges["matched"][merge] < _FALSE_BELOW_SHARE * atlas.merges["chances"][merge]
+    )

@@ -1,0 +1,82 @@
+"""Carries a session's pose forward by its odometry, and says how uncertain that makes it."""
+
+import numpy as np
+
+from mr_slam_descriptors.numerics.geometry import angle_rad, inverse, level_alignment
+from mr_slam_descriptors.server.map.atlas import Atlas
+from mr_slam_descriptors.server.map.stream import IncomingKeyframe
+from mr_slam_descriptors.server.map.tables import NONE
+
+# The standard deviations of one usual step of our odometry, chosen on the EuRoC clips.
+_STEP_NOISE_RAD, _STEP_NOISE_M, _STEP_NOISE_PER_M = 0.001, 0.003, 0.015
+_USUAL_PERIOD_S = 0.4
+_EXTERNAL_NOISE_SCALES = np.array([5.0, 2.0])  # of a robot's own odometry, in rad and m
+# Our odometry starts again at its last pose, though the robot may have turned and moved this fast.
+_BLIND_RATES = np.array([0.3, 1.0])  # rad/s, m/s
+# After a longer gap the robot could be anywhere, so its new session starts a map of its own.
+_MAX_BLIND_S = 10.0
+_RESET_DEVIATIONS = 3.0  # a larger step between two sessions means that the odometry was reset
+
+
+def start_session(atlas: Atlas, previous: int, T_odom_imu: np.ndarray, duration_s: float) -> int:
+    """Add a session whose first pose is `T_odom_imu`, at this running time of its robot.
+
+    If it follows a `previous` session of the same boot, it starts where that one ended.
+    """
+    session = len(atlas.sessions)
+    row = atlas.sessions.append()[0]
+    row["map"], row["reference"], row["T_reference_imu"] = session, NONE, T_odom_imu
+    row["T_odom_imu"], row["accelerometer_noise_scale"] = T_odom_imu, 1
+    if previous == NONE:
+        return session
+    before = atlas.sessions.rows[previous]
+    blind_s = max(duration_s - before["last_duration_s"], 1.0)
+    deviations, step = blind_s * _BLIND_RATES, inverse(before["T_odom_imu"]) @ T_odom_imu
+    if ((angle_rad(step), np.linalg.norm(step[:3, 3])) > _RESET_DEVIATIONS * deviations).any():
+        step = (
+            inverse(before["T_odom_imu"])
+            @ level_alignment(before["T_odom_imu"], T_odom_imu)
+            @ T_odom_imu
+        )
+    # The new session has found gravity anew, so only yaw and position carry over.
+    T_map_imu = level_alignment(atlas.T_map_imu(previous) @ step, T_odom_imu) @ T_odom_imu
+    if blind_s > _MAX_BLIND_S:
+        row["T_reference_imu"] = T_map_imu
+        return session
+    row["map"], row["reference"] = before["map"], before["reference"]
+    row["T_reference_imu"] = inverse(atlas.keyframes["T_map_imu"][row["reference"]]) @ T_map_imu
+    row["variances"] = before["variances"] + deviations**2
+    merge = atlas.merges.append()
+    merge["sessions"], merge["keyframes"], merge["restart"] = (previous, session), NONE, True
+    return session
+
+
+def predict(atlas: Atlas, incoming: IncomingKeyframe, duration_s: float) -> None:
+    """Move the session's row on to a new keyframe. `duration_s` is the robot's running time."""
+    row, message = atlas.sessions.rows[incoming.session], incoming.message
+    if incoming.number:
+        step = inverse(row["T_odom_imu"]) @ message.T_odom_imu
+        # Without the IMU's preintegration, keyframes may have been left out before this one.
+        unbroken = message.imu and incoming.follows_on
+        period_s = (
+            _USUAL_PERIOD_S if unbroken else (message.stamp_ns - int(row["last_stamp_ns"])) * 1e-9
+        )
+        row["variances"] += odometry_variances(step, period_s, message.external)
+        row["T_reference_imu"] = row["T_reference_imu"] @ step
+    else:
+        row["first_stamp_ns"], row["T_imu_cam"], row["external"] = (
+            message.stamp_ns,
+            message.T_imu_cam,
+            message.external,
+        )
+    row["keyframes"], row["T_odom_imu"] = incoming.number + 1, message.T_odom_imu
+    row["last_stamp_ns"], row["last_duration_s"] = message.stamp_ns, duration_s
+
+
+def odometry_variances(step: np.ndarray, period_s: float, external: bool) -> np.ndarray:
+    """Return the variances of a step of the odometry, in rad² and m²."""
+    length_m = np.linalg.norm(step[:3, 3])
+    variances = np.array([_STEP_NOISE_RAD, _STEP_NOISE_M + _STEP_NOISE_PER_M * length_m]) ** 2
+    if external:
+        variances *= _EXTERNAL_NOISE_SCALES**2
+    return variances * min(max(period_s / _USUAL_PERIOD_S, 1), 1e4)

@@ -1,0 +1,273 @@
+"""Builds the maps from the robots' keyframes, one keyframe at a time."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mr_slam_descriptors.numerics.geometry import inverse, level_alignment
+from mr_slam_descriptors.numerics.stage_timer import StageTimer
+from mr_slam_descriptors.protocol.records import UNPLACED, Placement, SessionId, Uplink
+from mr_slam_descriptors.server.loops import merge_audit
+from mr_slam_descriptors.server.loops.localisation import Location, locate
+from mr_slam_descriptors.server.loops.loop_closing import close_loop
+from mr_slam_descriptors.server.loops.loop_counts import LoopCounts, Stage
+from mr_slam_descriptors.server.loops.recognition import Recogniser
+from mr_slam_descriptors.server.loops.tracking import MIN_INLIERS
+from mr_slam_descriptors.server.map import upkeep
+from mr_slam_descriptors.server.map.atlas import Atlas
+from mr_slam_descriptors.server.map.dead_reckoning import predict, start_session
+from mr_slam_descriptors.server.map.insertion import insert_keyframe, record_redundant
+from mr_slam_descriptors.server.map.local_mapping import fuse_with_recent
+from mr_slam_descriptors.server.map.merges import undo_merge
+from mr_slam_descriptors.server.map.stream import IncomingKeyframe, SessionStream
+from mr_slam_descriptors.server.map.tables import CHANGED, CONVERGED, NONE
+from mr_slam_descriptors.server.optimisation import regions
+from mr_slam_descriptors.server.optimisation.bundle import update_landmarks
+from mr_slam_descriptors.server.store.map_snapshot import MapSnapshots
+
+# How far a prediction may be off, in rad and as a share of the scene's depth: if the previous
+# keyframe was tracked against the map, and if it was not.
+_TRACKED_DEVIATIONS, _UNTRACKED_DEVIATIONS = 0.005, 0.02
+_WEAK_SHARE = 0.2  # of its chances; aisles that only look alike match this well
+_SEARCH_STRIDE = 4  # a session that is tracked looks for other loops at every so many keyframes
+
+_log = logging.getLogger("mr_slam.server")
+
+
+class Mapper:
+    """Tracks each keyframe against the map, looks for loops, and then keeps or skips it."""
+
+    def __init__(
+        self,
+        snapshots: MapSnapshots,
+        state: Any = None,
+        arrays: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        """Start empty, or from what `describe` returned."""
+        self.snapshots, self.stages = snapshots, StageTimer()
+        self.atlas = Atlas(arrays)
+        self.counts = LoopCounts(self.atlas, arrays["loop_counts"] if arrays else None)
+        self.session_ids = [SessionId(*each) for each in state["sessions"]] if state else []
+        self._sessions = {each: index for index, each in enumerate(self.session_ids)}
+        self._streams = (
+            {
+                index: SessionStream.restored(arrays, f"stream {index} ")
+                for index in state["streams"]
+            }
+            if arrays
+            else {}
+        )
+        self._credit = state["credit"] if state else 0  # for bundle adjustment, in keyframes
+        self._recogniser = Recogniser(self.atlas, self.counts)
+
+    def describe(self) -> tuple[Any, dict[str, np.ndarray]]:
+        """Return the mapper's state for a snapshot: a part that JSON can hold, and arrays."""
+        arrays = self.atlas.arrays() | {"loop_counts": self.counts.array()}
+        for index, stream in self._streams.items():
+            arrays |= stream.arrays(f"stream {index} ")
+        return {
+            "sessions": self.session_ids,
+            "streams": list(self._streams),
+            "credit": self._credit,
+        }, arrays
+
+    def add(self, message: Uplink) -> None:
+        """Map the next message of a session."""
+        if message.keyframe is None:
+            self._end_streams(message.robot)
+            return
+        with self.stages("tracking"):
+            stream, incoming = self._begin(message)
+            location = self._track(incoming)
+            resting = upkeep.is_resting(stream)
+        with self.stages("loops"):
+            search = not location or incoming.number % _SEARCH_STRIDE == 0
+            recognised = self._recogniser.recognise(stream, location, search)
+            redundant = resting or (
+                location and upkeep.repeats_the_map(self.atlas, incoming, location)
+            )
+            if redundant and recognised and not self._is_news(incoming, recognised):
+                recognised = None
+        with self.stages("mapping"):
+            if location and not resting:
+                upkeep.fade_landmarks(self.atlas, location)
+            if redundant and not recognised:
+                self._skip(stream, incoming, location)
+            else:
+                self._keep(stream, incoming, [each for each in (location, recognised) if each])
+            if not resting and (false_merge := merge_audit.audit(self.atlas, incoming)) is not None:
+                self._undo(false_merge)
+
+    def improve(self, on_credit: bool) -> bool:
+        """Adjust the next region that has changed, and return whether there was one.
+
+        With `on_credit`, do so only if the keyframes so far have paid for it.
+        """
+        if on_credit and self._credit <= 0:
+            return False
+        pending = np.flatnonzero(self.atlas.keyframes["state"] == CHANGED)
+        if not len(pending):
+            self._credit = min(self._credit, 0)
+            return False
+        region = regions.region_around(self.atlas, pending[0])
+        with self.stages("adjustment"):
+            regions.adjust_region(self.atlas, region)
+        if on_credit:
+            self._credit = min(self._credit, regions.MAX_REGION_KEYFRAMES) - regions.cost_of(region)
+        return True
+
+    def convergence_steps(self) -> Iterator[None]:
+        """Adjust the keyframes that there are now to convergence, and yield after each region."""
+        count = len(self.atlas.keyframes)
+        done = np.zeros(count, bool)
+        while len(
+            pending := np.flatnonzero(~done & (self.atlas.keyframes["state"][:count] < CONVERGED))
+        ):
+            region = regions.region_around(self.atlas, pending[0])
+            with self.stages("adjustment"):
+                regions.converge_region(self.atlas, region)
+            done[region[region < count]] = True
+            yield
+
+    def placement(self, session_id: SessionId) -> Placement:
+        if (session := self._sessions.get(session_id)) is None:
+            return UNPLACED
+        T_map_odom = level_alignment(
+            self.atlas.T_map_imu(session), self.atlas.sessions["T_odom_imu"][session]
+        )
+        return Placement(int(self.atlas.sessions["map"][session]), T_map_odom)
+
+    def _begin(self, message: Uplink) -> tuple[SessionStream, IncomingKeyframe]:
+        """Decode a keyframe's tracks, and predict its pose by the odometry."""
+        assert message.keyframe
+        duration_s = message.statistics.duration_s
+        if message.session_id not in self._sessions:
+            previous = self._sessions.get(
+                message.session_id._replace(number=message.session - 1), NONE
+            )
+            self._sessions[message.session_id] = start_session(
+                self.atlas, previous, message.keyframe.T_odom_imu, duration_s
+            )
+            self.session_ids.append(message.session_id)
+        session = self._sessions[message.session_id]
+        if session not in self._streams:
+            self._end_streams(message.robot)
+            self._streams[session] = SessionStream()
+        stream = self._streams[session]
+        incoming = stream.unpack(self.atlas, session, message.keyframe, message.sequence)
+        predict(self.atlas, incoming, duration_s)
+        return stream, incoming
+
+    def _end_streams(self, robot: str) -> None:
+        for session in [each for each in self._streams if self.session_ids[each].robot == robot]:
+            del self._streams[session]
+            self._recogniser.forget(session)
+
+    def _track(self, incoming: IncomingKeyframe) -> Location | None:
+        """Track a keyframe against the earlier passes near its predicted pose.
+
+        A pose that is far from the prediction, or thinly supported, is only a hypothesis, unless
+        the previous keyframe was tracked and bears it out in the other respect.
+        """
+        row, T_map_imu = (
+            self.atlas.sessions.rows[incoming.session],
+            self.atlas.T_map_imu(incoming.session),
+        )
+        streak, row["tracked_keyframes"] = row["tracked_keyframes"], 0
+        deviations = _TRACKED_DEVIATIONS if streak else _UNTRACKED_DEVIATIONS
+        location = locate(
+            self.atlas,
+            incoming,
+            row["map"],
+            T_map_imu @ incoming.T_imu_cam,
+            deviations,
+            row["variances"],
+        )
+        if not location or location.tracked.inliers < MIN_INLIERS:
+            return None
+        far = location.is_far_from(
+            inverse(self.atlas.keyframes["T_map_imu"][location.keyframe]) @ T_map_imu
+        )
+        weak = location.tracked.inliers < _WEAK_SHARE * location.tracked.chances
+        if (far and weak) if streak else (far or weak):
+            self._recogniser.suppose(incoming, location)
+            return None
+        row["tracked_keyframes"] = streak + 1
+        self.counts.add(
+            incoming.session, location.keyframe, Stage.CANDIDATES, Stage.MATCHED, Stage.VERIFIED
+        )
+        return location
+
+    def _is_news(self, incoming: IncomingKeyframe, recognised: Location) -> bool:
+        """Tell whether a recognised place would merge two maps or correct one."""
+        T_keyframe_map = inverse(self.atlas.keyframes["T_map_imu"][recognised.keyframe])
+        elsewhere = (
+            self.atlas.map_of(recognised.keyframe) != self.atlas.sessions["map"][incoming.session]
+        )
+        return bool(elsewhere) or recognised.is_far_from(
+            T_keyframe_map @ self.atlas.T_map_imu(incoming.session)
+        )
+
+    def _skip(
+        self, stream: SessionStream, incoming: IncomingKeyframe, location: Location | None
+    ) -> None:
+        """Keep only the pose of a keyframe that adds nothing to the map."""
+        record_redundant(self.atlas, self.snapshots.unsaved_redundant, stream, location)
+        if location:
+            self.counts.add(incoming.session, location.keyframe, Stage.ACCEPTED)
+        self._credit += 1
+
+    def _keep(
+        self, stream: SessionStream, incoming: IncomingKeyframe, locations: list[Location]
+    ) -> None:
+        """Add a keyframe to the map, close its loops, and adjust the map around it."""
+        keyframe = insert_keyframe(self.atlas, incoming, stream)
+        known = np.zeros(len(incoming.bearings), bool)
+        for location in locations:
+            with self.stages("pose_graph"), regions.optimiser_may_fail("pose graph"):
+                if self._close_loop(incoming, keyframe, location):
+                    known |= location.tracked.landmarks != NONE
+        fuse_with_recent(self.atlas, keyframe)
+        self._recogniser.add(incoming, keyframe, incoming.renewed & ~known)
+        update_landmarks(self.atlas, self.atlas.landmarks_of(np.array([keyframe])))
+        if incoming.number % regions.WINDOW_STRIDE == 0:
+            with self.stages("local_adjustment"):
+                regions.adjust_window(self.atlas, keyframe)
+        self._credit += regions.CREDIT_PER_KEYFRAME
+
+    def _close_loop(self, incoming: IncomingKeyframe, keyframe: int, location: Location) -> bool:
+        atlas, maps_before = self.atlas, self.atlas.sessions["map"].copy()
+        merging = atlas.map_of(location.keyframe) != atlas.map_of(keyframe)
+        if (
+            merging and merge_audit.was_undone(atlas, location.keyframe, keyframe)
+        ) or not close_loop(atlas, keyframe, location):
+            self.counts.add(incoming.session, location.keyframe, Stage.WITHDRAWN)
+            if (
+                not merging
+                and (false_merge := merge_audit.contradict(atlas, incoming.session, location))
+                is not None
+            ):
+                self._undo(false_merge)
+            return False
+        self.counts.add(incoming.session, location.keyframe, Stage.ACCEPTED)
+        row = atlas.sessions.rows[incoming.session]
+        row["tracked_keyframes"] = max(row["tracked_keyframes"], 1)
+        for session in np.flatnonzero(atlas.sessions["map"] != maps_before).tolist():
+            robot, owner = (
+                self.session_ids[each].robot for each in (session, atlas.sessions["map"][session])
+            )
+            _log.info("%s is now in the map of %s", robot, owner)
+        return True
+
+    def _undo(self, merge: int) -> None:
+        one, other = (self.session_ids[each].robot for each in self.atlas.merges["sessions"][merge])
+        _log.warning(
+            "the merge of the maps of %s and %s is contradicted, and has been undone", one, other
+        )
+        self.counts.withdraw(undo_merge(self.atlas, merge, self.snapshots.edit_redundant))
+        update_landmarks(self.atlas, np.flatnonzero(self.atlas.landmarks["observations"]))
+        for stream in self._streams.values():
+            stream.forget_landmarks()
+        self._recogniser = Recogniser(self.atlas, self.counts)

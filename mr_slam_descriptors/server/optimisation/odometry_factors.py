@@ -1,0 +1,71 @@
+"""The relative poses between keyframes and their parents, as bundle adjustment uses them.
+
+The odometry saw more frames and tracks than were sent, so its steps count, though loosely.
+A robot's own odometry also gets four unknown errors for each session: its scale, and its yaw
+drift for each metre driven, each radian turned and each second.
+"""
+
+import numpy as np
+
+from mr_slam_descriptors.numerics.normal_equations import Factors
+from mr_slam_descriptors.numerics.rotations import log_so3
+from mr_slam_descriptors.server.map.atlas import Atlas
+from mr_slam_descriptors.server.optimisation.pose_factors import Edges, edge_factors, whitening
+
+# Worn wheels and a wrong wheel base are off by a few percent. The last two terms are unused.
+ODOMETRY_ERROR_DEVIATIONS = np.array([0.015, 0.005, 0.03, 0.005, 1.0, 1.0])
+
+# One camera's errors of scale are all alike and would add up, so a step's length may change by
+# this share. With fewer observations a second than the ample number, the odometry counts more.
+_MONO_STRETCH, _AMPLE_OBSERVATIONS_PER_S = 0.5, 300
+
+
+def parent_edges(atlas: Atlas, keyframes: np.ndarray, stretch: np.ndarray | float) -> Edges:
+    """Return the edges from the keyframes' parents, whose lengths may change by `stretch`."""
+    T_parent_imu = atlas.keyframes["T_parent_imu"][keyframes]
+    covariances = np.repeat(atlas.keyframes["variances"][keyframes], 3, axis=1)[:, None] * np.eye(6)
+    along = np.einsum("nji,nj->ni", T_parent_imu[:, :3, :3], T_parent_imu[:, :3, 3])
+    along *= np.reshape(stretch, (-1, 1))
+    covariances[:, 3:, 3:] += along[:, :, None] * along[:, None, :]
+    return Edges(atlas.keyframes["parent"][keyframes], keyframes, T_parent_imu, covariances)
+
+
+class OdometryFactors:
+    def __init__(self, atlas: Atlas, children: np.ndarray, keyframes: np.ndarray) -> None:
+        """Make one factor for each of `children`. Poses come in the order of `keyframes`."""
+        rows = atlas.keyframes.rows.take(children)
+        periods_s = 1e-9 * (rows["stamp_ns"] - atlas.keyframes["stamp_ns"][rows["parent"]])
+        ample = (_AMPLE_OBSERVATIONS_PER_S * periods_s).clip(1)
+        stretch = _MONO_STRETCH * (rows["observations"] / ample).clip(0, 1) ** 2
+        monocular_inertial = ~rows["stereo"] & (rows["imu"]["period_s"] > 0)
+        edges = parent_edges(atlas, children, np.where(monocular_inertial, stretch, 0.0))
+        a, b = keyframes.searchsorted(edges.a), keyframes.searchsorted(edges.b)
+        self.edges = Edges(a, b, edges.T_a_b, edges.covariances)
+        self._whitening = whitening(edges.covariances)
+
+        R_parent_imu, step = edges.T_a_b[:, :3, :3], edges.T_a_b[:, :3, 3]
+        up_imu = rows["T_odom_imu"][:, 2, :3]
+        turns_rad = np.einsum("ni,ni->n", log_so3(R_parent_imu), up_imu)
+        causes = np.column_stack([np.linalg.norm(step, axis=1), turns_rad, periods_s])
+        by_error = np.zeros((len(rows), 6, 6))
+        # The scale acts on the map's step. On the measured one, it would also shrink the noise.
+        mapped = atlas.T_a_b(edges.a, edges.b)[:, :3, 3]
+        by_error[:, 3:, 0] = -np.einsum("nji,nj->ni", R_parent_imu, mapped)
+        by_error[:, :3, 1:4] = -up_imu[:, :, None] * causes[:, None, :]
+        by_error[~(rows["by_odometry"] & atlas.sessions["external"][rows["session"]])] = 0
+        self._by_error = self._whitening @ by_error
+
+    def linearise(
+        self,
+        T_map_imu: np.ndarray,
+        pose_blocks: np.ndarray,
+        errors: np.ndarray,
+        error_blocks: np.ndarray,
+    ) -> Factors:
+        """`errors` (K, 6) and `error_blocks` (K,) are those of each keyframe's session."""
+        plain, b = edge_factors(self.edges, self._whitening, T_map_imu, pose_blocks), self.edges.b
+        return Factors(
+            np.column_stack([plain.blocks, error_blocks[b]]),
+            np.concatenate([plain.jacobians, self._by_error], axis=2),
+            plain.residuals + np.einsum("nij,nj->ni", self._by_error, errors[b]),
+        )

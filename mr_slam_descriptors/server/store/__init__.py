@@ -1,0 +1,1 @@
+"""The saved map: its log of messages and its snapshots, in one SQLite file."""
