@@ -59,7 +59,6 @@ def deliver(server, messages, uplink, downlink):
             downlink.put(now_s, (robot, server.receive(robot, data, now_ns)))
         for robot, reply in downlink.take(now_s):
             outboxes[robot].acknowledge(decode(reply))
-        server.keep_up()
         if not (waiting or any(outboxes.values())):
             return sent
     raise AssertionError("the outboxes never emptied")

@@ -1,6 +1,7 @@
 """Small made-up inputs with known answers."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -8,11 +9,14 @@ from scipy.spatial.transform import Rotation
 from mr_slam_descriptors.numerics.geometry import pose
 from mr_slam_descriptors.protocol.codec import encode
 from mr_slam_descriptors.protocol.records import Statistics, Uplink
+from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.robot.odometry.inertial import ImuState
 from mr_slam_descriptors.simulation.motion import Flight
-from mr_slam_descriptors.simulation.tracks import Scenery, TrackSimulation
+from mr_slam_descriptors.simulation.tracks import PERIOD_S, Scenery, TrackSimulation
 
-STATISTICS = Statistics(10, 2.5, (0.5, 1.5, 0.25), {"damaged_messages": 3, "refused_corrections": 1})
+STATISTICS = Statistics(
+    10, 2.5, (0.5, 1.5, 0.25), {"damaged_messages": 3, "refused_corrections": 1}
+)
 
 
 def random_pose(rng, spread=1.0):
@@ -44,12 +48,28 @@ def resealed(message):
     return bytes(message[:-4]) + zlib.crc32(message[:-4]).to_bytes(4, "little")
 
 
-def send(server, robot, keyframes, session=0):
-    """Give the server the keyframes as one session of a robot, and return its replies."""
-    return [
-        server.receive(robot, encode(uplink(keyframe, robot, session, sequence)), sequence * 10**8)
-        for sequence, keyframe in enumerate(keyframes)
-    ]
+def send(server, robot, keyframes, session=0, first=0, start_s=None):
+    """Give the server the keyframes as one session of a robot, and return its replies.
+
+    `first` is the sequence of the first of them. `start_s` is the robot's running time when the
+    session began. By default each session begins long after the last, so nothing ties the two.
+    """
+    start_s, replies = 1000.0 * session if start_s is None else start_s, []
+    for sequence, keyframe in enumerate(keyframes, first):
+        statistics = replace(STATISTICS, duration_s=start_s + PERIOD_S * sequence)
+        message = replace(uplink(keyframe, robot, session, sequence), statistics=statistics)
+        replies.append(server.receive(robot, encode(message), int(statistics.duration_s * 1e9)))
+    return replies
+
+
+def map_ids(server):
+    """Return the map of each session, in the order in which the sessions began."""
+    return server.mapper.atlas.sessions["map"].tolist()
+
+
+def trajectories(server):
+    """Return the trajectories of all the server's maps, by name."""
+    return {name: path for each in read_maps(server) for name, path in each.trajectories.items()}
 
 
 def true_state(motion, time_s, stamp_ns=0):

@@ -35,8 +35,7 @@ ALLOWED["cli"] = set(ALLOWED)
 LIBRARIES = {
     "rclpy": {"ros"},
     "launch": {"ros.launch"},
-    "gtsam": {"server"},
-    "faiss": {"server"},
+    "cv_bridge": {"ros"},
     "torch": {"learning", "cli"},
 }
 
@@ -77,12 +76,12 @@ def test_imports_run_one_way():
 @pytest.mark.parametrize(
     ("module", "forbidden"),
     [
-        ("robot.robot", {"gtsam", "faiss", "torch", "rclpy"}),
+        ("robot.robot", {"torch", "rclpy"}),
         ("server.server", {"onnxruntime", "torch", "rclpy"}),
         ("cli.run", {"torch", "rclpy"}),
-        ("cli.descriptor", {"torch", "gtsam"}),
+        ("cli.descriptor", {"torch"}),
         ("cli.main", {"numpy", "numba"}),
-        ("ros.launch.euroc", {"rclpy", "gtsam"}),
+        ("ros.launch.euroc", {"rclpy"}),
         ("ros.launch.machines", {"rclpy", "numba"}),
     ],
 )

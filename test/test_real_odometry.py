@@ -20,7 +20,7 @@ def starts(folder, seconds):
         run = Run(
             rig, measurements, truth, lambda age_s, item, s=start_s: [item] if age_s >= s else []
         )
-        assert len(run.server.sessions) == 1
+        assert len(run.server.mapper.session_ids) == 1
         yield run.ages_s[0] - start_s, run.error_m
 
 
