@@ -15,7 +15,7 @@ from mr_slam_descriptors.results.output import output_folder
 from mr_slam_descriptors.results.results import write_results
 from mr_slam_descriptors.results.saving import OfflineRun
 from mr_slam_descriptors.results.table import print_summary, require_a_map
-from mr_slam_descriptors.results.tum import RobotFiles
+from mr_slam_descriptors.results.tum import LiveFiles, RobotFiles
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.runtime.offline import Replay, robot_processes, run_fleet
 from mr_slam_descriptors.runtime.process import INTERRUPTED, limit_library_threads, stop_requests
@@ -66,7 +66,7 @@ def _map_recordings(
         OfflineRun(folder, paths, arguments.overwrite, saved_map, inputs) as output,
         stop_requests() as stop,
     ):
-        server = output.server
+        server, live_files = output.server, LiveFiles(output.folder)
         replays = [
             Replay(robot, recordings[robot.name], RobotFiles(output.folder, robot.name))
             for robot in robots
@@ -78,7 +78,7 @@ def _map_recordings(
             server.save()
         else:
             server.adjust()
-        summary = write_results(output.folder, server, truths)
+        summary = write_results(output.folder, server, truths, live_files.read(truths))
         if summary.maps and not (failure or interrupted):
             output.complete()
     if failure:

@@ -11,20 +11,23 @@ from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.results.output import REPORT, SUMMARY, replace_results
 from mr_slam_descriptors.results.report import report
 from mr_slam_descriptors.results.summary import Summary, summarise
-from mr_slam_descriptors.results.tum import read_live_poses, tum_text
+from mr_slam_descriptors.results.tum import tum_text
 from mr_slam_descriptors.server.server import Server
 
 
 def write_results(
-    folder: Path, server: Server, truths: Mapping[str, Trajectory] | None = None
+    folder: Path,
+    server: Server,
+    truths: Mapping[str, Trajectory] | None = None,
+    live: Mapping[str, Trajectory] | None = None,
 ) -> Summary:
     """Write the trajectories, landmarks, pose graphs, report and summary of a server's maps.
 
-    `truths` holds ground truth by robot. It is used only to score the trajectories.
+    `truths` holds ground truth by robot. It is used only to score the trajectories, and the
+    poses that the robots had at the time, which `live` holds by robot.
     """
     truths = truths or {}
     maps = read_maps(server)
-    live = read_live_poses(Path(folder), truths.keys() & server.ingest.last_map_ids.copy().keys())
     summary = summarise(server, maps, truths, live)
     files = {}
     for number, each in enumerate(maps, start=1):

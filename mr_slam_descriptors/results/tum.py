@@ -1,8 +1,9 @@
 """Writes and reads the results' trajectories in the TUM format: seconds, x y z, qx qy qz qw."""
 
 import zlib
-from collections.abc import Iterable
-from itertools import count, takewhile
+from collections.abc import Collection
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from mr_slam_descriptors.results.naming import (
     TumFileName,
     parse_tum_file,
     pose_file,
+    robot_of,
 )
 from mr_slam_descriptors.results.output import back_up
 
@@ -50,13 +52,17 @@ class RobotFiles:
     ) -> None:
         """Write one frame. The live file holds only the poses in the robot's present map."""
         self._odometry.write(_tum_line(stamp_ns, to_row(T_odom_imu)))
+        self.enter_map(map_id)
+        if map_id >= 0:
+            self._live.write(_tum_line(stamp_ns, to_row(T_map_odom @ T_odom_imu)))
+
+    def enter_map(self, map_id: int) -> None:
+        """Make the live file that of this map. A correction may come after the last frame."""
         if map_id != self._map_id:
             self._other_maps[self._map_id] = zlib.compress(self._live.take_all().encode())
             if map_id in self._other_maps:
                 self._live.write(zlib.decompress(self._other_maps.pop(map_id)).decode())
             self._map_id = map_id
-        if map_id >= 0:
-            self._live.write(_tum_line(stamp_ns, to_row(T_map_odom @ T_odom_imu)))
 
     def close(self) -> None:
         self._odometry.close()
@@ -93,20 +99,37 @@ class _PoseFile:
             self._file.close()
 
 
-def read_live_poses(folder: Path, robots: Iterable[str]) -> dict[str, Trajectory]:
-    """Read the live poses that robots have written to a folder since they last started."""
-    live = {}
-    for robot in robots:
-        paths = list(takewhile(Path.exists, (folder / pose_file(robot, LIVE, n) for n in count(1))))
-        with as_input_error(folder, ValueError):
-            # The last line is cut off, or empty, as the robot may be writing it now.
-            lines = paths[-1].read_text().split("\n")[:-1] if paths else []
-            if lines:
-                rows = np.loadtxt(lines, ndmin=2)
-                live[robot] = Trajectory(
-                    np.rint(1e9 * rows[:, 0]).astype(np.int64), from_row(rows[:, 1:])
-                )
-    return live
+class LiveFiles:
+    """Reads the live poses that robots write to a folder from now on.
+
+    An earlier run of the same recording has the same stamps, so a file counts only once it changes.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._earlier = self._times_of_change()
+
+    def read(self, robots: Collection[str]) -> dict[str, Trajectory]:
+        """Return the poses of each of these robots since it last started, if it has any."""
+        changed = dict(self._times_of_change().items() - self._earlier.items())
+        newest = {robot_of(path.name): path for path in sorted(changed, key=changed.__getitem__)}
+        live = {}
+        for robot in newest.keys() & set(robots):
+            with as_input_error(newest[robot], ValueError):
+                # The last line is cut off, or empty, as the robot may be writing it now.
+                if lines := newest[robot].read_text().split("\n")[:-1]:
+                    rows = np.loadtxt(lines, ndmin=2)
+                    stamps_ns = np.rint(1e9 * rows[:, 0]).astype(np.int64)
+                    live[robot] = Trajectory(stamps_ns, from_row(rows[:, 1:]))
+        return live
+
+    def _times_of_change(self) -> dict[Path, int]:
+        times_ns = {}
+        for path in self._folder.glob("*.tum"):
+            if (name := parse_tum_file(path.name)) and name.kind == LIVE:
+                with suppress(FileNotFoundError):  # a robot is moving it to a backup
+                    times_ns[path] = path.stat().st_mtime_ns
+        return times_ns
 
 
 def _tum_line(stamp_ns: int, row: np.ndarray) -> str:

@@ -7,9 +7,11 @@ import logging
 import queue
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from mr_slam_descriptors.errors import InputError
@@ -21,6 +23,7 @@ _IDLE_S = 0.01  # the wait before the mapper looks for new messages again
 # The receiving thread gives up the lock some dozens of times for a batch, and each time may wait
 # this long to get it back. Python's default is five times longer.
 _SWITCH_INTERVAL_S = 0.001
+_SHUTTING_DOWN = "the server is shutting down, and adjusts and saves as it does"
 
 _log = logging.getLogger("mr_slam.server")
 
@@ -33,15 +36,14 @@ class MappingThread:
         self._tasks: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         self._adjustment: Iterator[None] | None = None
         self._stop = threading.Event()
-        self._outcome: Future[None] = Future()
+        self._failure: InputError | None = None
+        self._ended, self._ending = False, threading.Lock()  # no task is queued after the end
 
     @contextmanager
     def running(self) -> Iterator["MappingThread"]:
         """Run the thread while the context lasts. It ends after its present piece of work."""
-        usual_interval_s, thread = (
-            sys.getswitchinterval(),
-            threading.Thread(target=self._run, name="mapper"),
-        )
+        usual_interval_s = sys.getswitchinterval()
+        thread = threading.Thread(target=self._run, name="mapper")
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
         thread.start()
         try:
@@ -54,13 +56,20 @@ class MappingThread:
 
     def check(self) -> None:
         """Raise the error that has ended the thread, if one has."""
-        if self._outcome.done():
-            self._outcome.result()
+        if self._failure:
+            raise self._failure
 
     def submit(self, task: Callable[[], Result]) -> Future[Result]:
-        """Run a task between two keyframes. An `InputError` goes to its future."""
+        """Run a task between two keyframes.
+
+        The future gets an `InputError` if the task raises one, or if the thread has ended.
+        """
         future: Future[Result] = Future()
-        self._tasks.put((task, future))
+        with self._ending:
+            if self._ended:
+                future.set_exception(self._failure or InputError(_SHUTTING_DOWN))
+            else:
+                self._tasks.put((task, future))
         return future
 
     def request_adjustment(self) -> str:
@@ -74,11 +83,13 @@ class MappingThread:
         try:
             while not self._stop.is_set():
                 self._step()
-            while not self._tasks.empty():
-                self._run_task(*self._tasks.get())
-            self._outcome.set_result(None)
-        except BaseException as error:  # noqa: BLE001 - `check` raises it on the other thread
-            self._outcome.set_exception(error)
+        except Exception as error:  # noqa: BLE001 - `check` raises it on the other thread
+            self._failure = _in_one_line(error)
+        with self._ending:
+            self._ended = True
+        while not self._tasks.empty():
+            _, future = self._tasks.get()
+            future.set_exception(self._failure or InputError(_SHUTTING_DOWN))
 
     def _step(self) -> None:
         if not self._tasks.empty():
@@ -100,3 +111,20 @@ class MappingThread:
             future.set_result(task())
         except InputError as error:
             future.set_exception(error)
+        except Exception as error:
+            future.set_exception(_in_one_line(error))
+            raise
+
+
+def _in_one_line(error: Exception) -> InputError:
+    """Return the error that ends the server, which names the cause and keeps it as `__cause__`."""
+    if isinstance(error, InputError):
+        return error
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    reason = " ".join(f"{type(error).__name__}: {error}".split())
+    failure = InputError(
+        f"mapping failed in {Path(place.filename).name}:{place.lineno} ({reason}); "
+        "the saved map holds all that was acknowledged"
+    )
+    failure.__cause__ = error
+    return failure

@@ -54,6 +54,7 @@ class Replay:
         failure = None
         for reply in replies:
             self.robot.receive(reply)
+        self._files.enter_map(self.robot.map_id)
         if self._reading:
             try:
                 self._reading = not stopping and self._feed(start_ns + _ROUND_NS)

@@ -1,19 +1,25 @@
 """Feeds the mapper from the store's log, and saves and loads the map."""
 
+import logging
+from collections import deque
 from collections.abc import Sequence
 
 from mr_slam_descriptors.protocol.records import UNPLACED, Placement, SessionId, Uplink
 from mr_slam_descriptors.server.ingest.ingest import read_log
+from mr_slam_descriptors.server.map.stream import SessionStream
 from mr_slam_descriptors.server.mapper import Mapper
 from mr_slam_descriptors.server.store import frames
-from mr_slam_descriptors.server.store.map_snapshot import MapSnapshots
-from mr_slam_descriptors.server.store.store import DamageError, Store
+from mr_slam_descriptors.server.store.map_snapshot import LayoutError, MapSnapshots
+from mr_slam_descriptors.server.store.schema import DamageError
+from mr_slam_descriptors.server.store.store import Store
 
 # A restart maps at most this many messages again. A snapshot's cost grows with the map, so a map
 # with more keyframes than this is saved once in that many messages.
 _MESSAGES_PER_SNAPSHOT = 3000
 _MAX_DECODED = 1000  # messages that wait in memory; a mapper that is further behind reads the log
 _VERIFIED_AT_ONCE = 5000  # messages, which takes a few hundredths of a second
+
+_log = logging.getLogger("mr_slam.server")
 
 
 class LogFollower:
@@ -26,21 +32,15 @@ class LogFollower:
         not depend on timing. Otherwise it waits until no message does.
         """
         self._store, self._adjust_in_step = store, adjust_in_step
-        snapshots = MapSnapshots(store)
-        try:
-            loaded = snapshots.load()
-        except DamageError as damage:
-            store.report_damage(damage, "the map is built again from its log")
-            loaded = None
-        position, state, arrays = loaded or (0, None, None)
-        self.mapper = Mapper(snapshots, state, arrays)
-        self._frames_to_restore = {} if loaded else frames.load_frames(store)
+        self.mapper, position = _load_mapper(store)
+        saved_frames = frames.load_frames(store)
+        self._frames_to_restore = None if position else saved_frames
         self._loading = True
         # These are positions in the log.
         self._mapped: int = position
         self._saved: int = position
         self._verified, self._loaded, self._end_when_loaded = 0, position, store.position
-        self._decoded: dict[int, Uplink] = {}
+        self._decoded: deque[tuple[int, Uplink]] = deque()  # each with its position
         # By robot: its last session, and where that lies. Entries are replaced, never changed.
         self._placements: dict[str, tuple[SessionId, Placement]] = {}
 
@@ -51,7 +51,7 @@ class LogFollower:
     def offer(self, stored: Sequence[Uplink]) -> None:
         """Take the newest messages of the log, which saves reading and decoding them again."""
         if self.backlog <= _MAX_DECODED:
-            self._decoded.update(enumerate(stored, start=self._store.position - len(stored) + 1))
+            self._decoded.extend(enumerate(stored, start=self._store.position - len(stored) + 1))
 
     def placement(self, session_id: SessionId) -> Placement:
         known_id, placement = self._placements.get(session_id.robot, (None, UNPLACED))
@@ -72,6 +72,7 @@ class LogFollower:
         return True
 
     def map_backlog(self) -> None:
+        """Map every message that has been stored so far."""
         end = self._store.position
         while self._loading or self._mapped < end:
             self.work()
@@ -81,10 +82,13 @@ class LogFollower:
             self._placements[robot] = session_id, self.mapper.placement(session_id)
 
     def save(self) -> None:
+        """Write a snapshot of the map, unless it is being built again and is not in its frame."""
         if not self._frames_to_restore:
             with self.mapper.stages("saving"):
                 self.mapper.snapshots.save(self._mapped, *self.mapper.describe())
-                frames.save_frames(self._store, self.mapper.atlas, self.mapper.session_ids)
+                frames.save_frames(
+                    self._store, self._mapped, self.mapper.atlas, self.mapper.session_ids
+                )
             self._saved = self._mapped
 
     def _finish_loading(self) -> None:
@@ -95,7 +99,7 @@ class LogFollower:
             frames.restore_frames(
                 self.mapper.atlas, self.mapper.session_ids, self._frames_to_restore
             )
-            self._frames_to_restore = {}
+            self._frames_to_restore = None
             self.save()
         self._loading = False
         self._placements = {each.robot: (each, UNPLACED) for each in self.mapper.session_ids}
@@ -103,23 +107,29 @@ class LogFollower:
 
     def _map_next(self) -> None:
         position = self._mapped + 1
-        if (message := self._decoded.pop(position, None)) is None:
-            _, packet = next(read_log(self._store, self._mapped, position))
-            message = packet.message if packet else None
-        if message:
+        if message := self._message_at(position):
             self._map(message)
         else:
             self._store.report_damage(f"message {position}", "that keyframe is lost")
         self._mapped = position
-        self._decoded.pop(position - 1, None)  # in case it was offered after it had been mapped
         if position - self._saved >= max(_MESSAGES_PER_SNAPSHOT, len(self.mapper.atlas.keyframes)):
             self.save()
+
+    def _message_at(self, position: int) -> Uplink | None:
+        """Return a message of the log, or None if it is damaged."""
+        while self._decoded and self._decoded[0][0] <= position:
+            offered_position, message = self._decoded.popleft()
+            if offered_position == position:  # an earlier one was mapped before it was offered
+                return message
+        _, packet = next(read_log(self._store, position - 1, position))
+        return packet.message if packet else None
 
     def _map(self, message: Uplink) -> None:
         maps_before = self.mapper.atlas.sessions["map"].tolist()
         self.mapper.add(message)
         moved = maps_before != self.mapper.atlas.sessions["map"][: len(maps_before)].tolist()
-        if self._adjust_in_step or self._frames_to_restore:
+        # The map was adjusted before the restart, so the robots would jump without this.
+        if self._adjust_in_step or self._loading:
             moved |= self.mapper.improve(on_credit=True)
         if not self._loading:
             self._placements[message.robot] = (
@@ -138,3 +148,19 @@ class LogFollower:
                     f"message {position}", "the map has that keyframe already"
                 )
         self._verified = until
+
+
+def _load_mapper(store: Store) -> tuple[Mapper, int]:
+    """Return a mapper with the store's snapshot or else an empty one, and its place in the log."""
+    empty = Mapper(snapshots := MapSnapshots(store))
+    state, arrays = empty.describe()
+    snapshots.expect(state, arrays | SessionStream().arrays("stream "))
+    try:
+        if loaded := snapshots.load():
+            position, state, arrays = loaded
+            return Mapper(snapshots, state, arrays), position
+    except DamageError as damage:
+        store.report_damage(damage, "the map is built again from its log")
+    except LayoutError:
+        _log.warning("%s was saved by another release; it is built again from its log", store.name)
+    return empty, 0

@@ -72,7 +72,8 @@ class Server:
         self.save()
 
     def save(self) -> None:
-        """Write snapshots, from which the store loads without mapping its log again."""
+        """Map what has been stored, and write snapshots, from which the store loads at once."""
+        self._follower.map_backlog()
         self.ingest.save()
         self._follower.save()
 

@@ -24,7 +24,7 @@ from mr_slam_descriptors.ros.launch.processes import (
     with_defaults,
 )
 from mr_slam_descriptors.ros.topics import names
-from mr_slam_descriptors.server.ingest.store import check_map
+from mr_slam_descriptors.server.store.map_file import check_map
 from mr_slam_descriptors.settings import RobotSettings, Settings, parse_value
 from mr_slam_descriptors.share import EUROC_CALIBRATION, LAUNCH_DEFAULTS
 

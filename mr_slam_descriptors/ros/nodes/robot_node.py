@@ -134,10 +134,11 @@ class RobotNode:
     def _finish(self) -> None:
         """Queue the last keyframes and the end-of-stream message, and deliver them."""
         self._robot.finish()
-        if self._files:
-            self._files.close()
         self._sensors.close()
         aborted = self._wait_for_acknowledgements()
+        if self._files:
+            self._files.enter_map(self._robot.map_id)
+            self._files.close()
         if count := self._robot.unacknowledged:
             problem = f"{self._uplink.topic_name}: {count} message(s) were never acknowledged"
             if not aborted:

@@ -1,13 +1,8 @@
 """The server node. It carries on from the map in its output folder, if there is one."""
 
-import logging
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Mapping
 from pathlib import Path
-
-import rclpy
-from std_srvs.srv import Trigger
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.numerics.geometry import Trajectory
@@ -16,8 +11,11 @@ from mr_slam_descriptors.recordings.names import name_recordings
 from mr_slam_descriptors.recordings.truth import read_truths
 from mr_slam_descriptors.results.results import write_results
 from mr_slam_descriptors.results.saving import live_server
+from mr_slam_descriptors.results.summary import Summary
 from mr_slam_descriptors.results.table import print_summary, require_a_map
+from mr_slam_descriptors.results.tum import LiveFiles
 from mr_slam_descriptors.ros.nodes.runner import NodeRunner
+from mr_slam_descriptors.ros.nodes.services import trigger_services
 from mr_slam_descriptors.ros.nodes.status import Status, StatusReporter
 from mr_slam_descriptors.ros.topics import names
 from mr_slam_descriptors.ros.topics.fleet_links import FleetLinks
@@ -32,8 +30,6 @@ _GRACE_S = 2.0
 _LINGER_S = 2.5
 # A shorter period links a new robot sooner, and reads the ROS graph more often.
 _DISCOVERY_PERIOD_S = 0.5
-
-_log = logging.getLogger("mr_slam.server")
 
 
 def run(runner: NodeRunner) -> None:
@@ -71,21 +67,20 @@ class ServerNode:
         self._reporter = StatusReporter(runner)
         self._mapping = MappingThread(server)
         self._view = LiveView(runner, server)
-        self._replies: list[tuple[Future[str], rclpy.Future]] = []  # of services that are under way
-        self._create_service(names.SAVE, self._save)
-        self._create_service(names.ADJUST, self._mapping.request_adjustment)
-        self._serving = True
+        self._live_files = LiveFiles(folder)
 
     def run(self) -> None:
         """Serve until the fleet is done or the node is stopped, then write the results."""
-        self._serve()
-        self._serving = False
-        deadline_s = time.monotonic() + _GRACE_S
-        while not self._all_finished() and time.monotonic() < deadline_s:
-            self._links.exchange()
-        self._server.adjust()
-        self._view.publish()
-        summary = write_results(self._folder, self._server, self._truths)
+        mapping = self._mapping
+        services = {
+            names.SAVE: lambda: mapping.submit(self._save).result(),
+            names.ADJUST: lambda: mapping.submit(mapping.request_adjustment).result(),
+        }
+        with trigger_services(self._runner.node, services):
+            self._serve()
+            self._server.adjust()
+            self._view.publish()
+            summary = self._write_results()
         print_summary(summary, self._folder)
         if not self._runner.stop.is_set():
             require_a_map(summary)
@@ -101,14 +96,9 @@ class ServerNode:
             while not self._runner.stop.is_set() and not self._should_exit():
                 self._links.exchange()
                 self._mapping.check()
-                self._pass_on_replies()
-        self._pass_on_replies()
-
-    def _pass_on_replies(self) -> None:
-        """Wake the services whose work the mapping thread has done."""
-        for work, done in [each for each in self._replies if each[0].done()]:
-            self._replies.remove((work, done))
-            done.set_result(None)
+            deadline_s = time.monotonic() + _GRACE_S
+            while not self._all_finished() and time.monotonic() < deadline_s:
+                self._links.exchange()
 
     def _should_exit(self) -> bool:
         """Return whether `exit_when_done` is set, and all robots have finished and gone quiet."""
@@ -143,26 +133,9 @@ class ServerNode:
 
     def _save(self) -> str:
         self._server.save()
-        write_results(self._folder, self._server, self._truths)
+        self._write_results()
         return f"the results so far are in {self._folder.absolute()}"
 
-    def _create_service(self, service: str, action: Callable[[], str]) -> None:
-        """Offer a Trigger service that replies with the text of `action`, which the mapper runs."""
-
-        async def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-            try:
-                if not self._serving:
-                    raise InputError(
-                        "the server is shutting down, and adjusts and saves as it does"
-                    )
-                work, done = self._mapping.submit(action), rclpy.Future()
-                self._replies.append((work, done))
-                await done
-                response.message = work.result()
-                response.success = True
-            except InputError as error:
-                response.message = str(error)
-            _log.info(response.message)
-            return response
-
-        self._runner.node.create_service(Trigger, service, answer)
+    def _write_results(self) -> Summary:
+        live = self._live_files.read(self._truths)
+        return write_results(self._folder, self._server, self._truths, live)

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.protocol.bits import ProtocolError
 from mr_slam_descriptors.protocol.codec import encode
-from mr_slam_descriptors.protocol.records import Correction, Placement, Uplink
+from mr_slam_descriptors.protocol.records import UNPLACED, Correction, Placement, Uplink
 from mr_slam_descriptors.server.ingest.gate import Gate, unpack
 from mr_slam_descriptors.server.ingest.robot_record import Packet, RobotRecord
-from mr_slam_descriptors.server.store.schema import INGEST
-from mr_slam_descriptors.server.store.store import DamageError, Manifest, Store
+from mr_slam_descriptors.server.store.schema import INGEST, DamageError
+from mr_slam_descriptors.server.store.store import Manifest, Store
 
 # A restart decodes at most this many messages before it answers, which takes about a second.
 _MESSAGES_PER_SNAPSHOT = 3000
@@ -50,7 +50,7 @@ class Ingest:
         with self._lock:
             # The records count a message before it is on disk, so they are void after a failure.
             if self._interrupted:
-                self._store.append([])
+                self._store.keep_on_disk()  # raises the store's own failure, if it had one
                 raise InputError(f"{self._store.name}: a save was interrupted; open the map again")
             self._interrupted = True
             packets = [self.gate.admit(sender, data, now_ns) for sender, data in batch]
@@ -59,9 +59,8 @@ class Ingest:
             self._interrupted = False
         if self._store.position - self._saved_position >= _MESSAGES_PER_SNAPSHOT:
             self.save()
-        return [packet.message if packet else None for packet in packets], [
-            each.message for each in due
-        ]
+        accepted = [packet.message if packet else None for packet in packets]
+        return accepted, [each.message for each in due]
 
     def reply(self, message: Uplink, placement: Placement) -> bytes:
         """Acknowledge a message that `store_all` has accepted."""
@@ -70,25 +69,25 @@ class Ingest:
             Correction(*session, record.received[session], record.early_bits(session), *placement)
         )
         record.downlink_bytes += len(reply)
-        self.last_map_ids[message.robot] = placement.map_id
+        if placement.map_id != UNPLACED.map_id:
+            self.last_map_ids[message.robot] = placement.map_id
         return reply
 
     def records(self) -> dict[str, RobotRecord]:
         """Return a copy of the robots' records."""
         with self._lock:
-            return {
-                name: RobotRecord.from_json(each.to_json()) for name, each in self.robots.items()
-            }
+            described = {name: each.to_json() for name, each in self.robots.items()}
+        return {name: RobotRecord.from_json(each) for name, each in described.items()}
 
     def save(self) -> None:
+        """Write a snapshot of the records. Messages wait only while they are copied."""
         with self._lock:
-            if not self._interrupted:
-                content = {
-                    "model": self.gate.model,
-                    "robots": {name: each.to_json() for name, each in self.robots.items()},
-                }
-                self._store.put_manifest(INGEST, Manifest(self._store.position, [], content))
-                self._saved_position = self._store.position
+            if self._interrupted:
+                return
+            robots = {name: each.to_json() for name, each in self.robots.items()}
+            content = {"model": self.gate.model, "robots": robots}
+            position = self._saved_position = self._store.position
+        self._store.put_manifest(INGEST, Manifest(position, [], content))
 
     def _take(self, packet: Packet, from_log: bool = False) -> Iterator[Packet]:
         self.gate.learn_model(packet.message)

@@ -1,6 +1,7 @@
 """map.db as a file: locking it, noticing that it has gone, and asking about it from outside."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -20,7 +21,9 @@ class MapFile:
         with ExitStack() as on_error:
             self.db = on_error.enter_context(closing(connect(str(path))))
             self.db.executescript(
-                "PRAGMA locking_mode=EXCLUSIVE; PRAGMA synchronous=FULL; BEGIN EXCLUSIVE; COMMIT"
+                "PRAGMA locking_mode=EXCLUSIVE; PRAGMA synchronous=FULL; "
+                "PRAGMA secure_delete=OFF; "  # Debian's default writes zeros over each old chunk
+                "BEGIN EXCLUSIVE; COMMIT"
             )
             # It stays open, as closing any descriptor of a file drops the process's locks on it.
             self._descriptor = os.open(path, os.O_RDONLY)
@@ -39,6 +42,13 @@ class MapFile:
     def was_overwritten(self) -> bool:
         """Tell whether another program has written into the file, as `cp` onto it does."""
         return self._read_state() != self._state
+
+    def copy_to(self, path: Path) -> None:
+        """Copy the file byte for byte."""
+        with open(self._descriptor, "rb", closefd=False) as source, path.open("xb") as copy:
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
 
     def abandon(self) -> None:
         """Close it without deleting the journal at its path, which may now be another map's."""
@@ -65,6 +75,12 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     ):
         format_of(db, str(path))
         yield db
+
+
+def check_map(path: Path) -> None:
+    """Refuse a file that is not a saved map which this release can read."""
+    with reading(path):
+        pass
 
 
 def holds_data(path: Path) -> bool:

@@ -4,18 +4,23 @@ A chunk is named for its content, so only those that have changed are written. T
 one by one, and then the manifest takes the place of the last in one step.
 """
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
+from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.server.map.tables import REDUNDANT, GrowingTable
-from mr_slam_descriptors.server.store.schema import MAP
+from mr_slam_descriptors.server.store.schema import MAP, DamageError
 from mr_slam_descriptors.server.store.store import Manifest, Store
 
 # Writing one chunk holds up an acknowledgement, and smaller chunks need more commits.
 _CHUNK_BYTES = 512 * 1024
+
+
+class LayoutError(Exception):
+    """The snapshot's tables are not those of this release."""
 
 
 class MapSnapshots:
@@ -26,19 +31,31 @@ class MapSnapshots:
         self._stored: set[int] = set()  # chunks that are known to be sound
         self._redundant_chunks: list[int] = []
         self.unsaved_redundant = GrowingTable(np.zeros(0, REDUNDANT))
+        self._layout: Any = None
+        self._dtypes: dict[str, np.dtype] = {}
+
+    def expect(self, state: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+        """Take the layout of this release's snapshots from an empty map's state and arrays."""
+        arrays = {**arrays, "redundant": self.unsaved_redundant.rows}
+        self._dtypes = {name: array.dtype for name, array in arrays.items()}
+        columns = {name: [array.dtype.descr, array.shape[1:]] for name, array in arrays.items()}
+        # It goes through JSON, so that it equals the one in a manifest.
+        self._layout = json.loads(json.dumps({"state": sorted(state), "arrays": columns}))
 
     def load(self) -> tuple[int, Any, dict[str, np.ndarray]] | None:
-        """Return what `save` was last given, if anything. Raise `DamageError` if it is damaged."""
+        """Return what `save` was last given, if any. Raise `DamageError` or `LayoutError`."""
         if not (manifest := self._store.manifest(MAP)):
             return None
+        if manifest.content.get("layout") != self._layout:
+            raise LayoutError
         arrays = {}
-        for name, (descr, shape, chunks) in manifest.content["arrays"].items():
-            arrays[name] = np.zeros(shape, descr_to_dtype(_as_tuples(descr)))
-            flat = _as_bytes(arrays[name])
-            for start, chunk in zip(range(0, len(flat), _CHUNK_BYTES), chunks, strict=True):
-                flat[start : start + _CHUNK_BYTES] = np.frombuffer(
-                    self._store.chunk(chunk), np.uint8
-                )
+        for name, (type_code, shape, chunks) in manifest.content["arrays"].items():
+            dtype = self._dtypes[name] if np.dtype(type_code).kind == "V" else type_code
+            arrays[name] = np.zeros(shape, dtype)
+            flat, start = _as_bytes(arrays[name]), 0
+            for data in map(self._store.chunk, chunks):
+                flat[start : start + len(data)] = np.frombuffer(data, np.uint8)
+                start += len(data)
         for chunk in manifest.content["redundant"]:
             self._store.chunk(chunk)
         self._stored, self._redundant_chunks = set(manifest.chunks), manifest.content["redundant"]
@@ -58,9 +75,14 @@ class MapSnapshots:
                 self._put(flat[start : start + _CHUNK_BYTES])
                 for start in range(0, len(flat), _CHUNK_BYTES)
             ]
-            listed[name] = dtype_to_descr(array.dtype), array.shape, own
+            listed[name] = array.dtype.str, array.shape, own
             chunks += own
-        content = {"state": state, "arrays": listed, "redundant": self._redundant_chunks}
+        content = {
+            "layout": self._layout,
+            "state": state,
+            "arrays": listed,
+            "redundant": self._redundant_chunks,
+        }
         self._store.put_manifest(MAP, Manifest(position, chunks, content))
         self._stored = set(chunks)
         self._store.keep_only_chunks(self._stored)
@@ -68,15 +90,24 @@ class MapSnapshots:
     def redundant(self) -> Iterator[np.ndarray]:
         """Yield all the redundant keyframes, a part at a time."""
         for chunk in self._redundant_chunks:
-            yield np.frombuffer(self._store.chunk(chunk), REDUNDANT)
+            yield self._read_redundant(chunk)
         yield self.unsaved_redundant.rows
 
     def edit_redundant(self, edit: Callable[[np.ndarray], None]) -> None:
         """Let a function change the rows of the redundant keyframes in place."""
         for index, chunk in enumerate(self._redundant_chunks):
-            edit(rows := np.frombuffer(bytearray(self._store.chunk(chunk)), REDUNDANT))
+            edit(rows := self._read_redundant(chunk))
             self._redundant_chunks[index] = self._put(rows)
         edit(self.unsaved_redundant.rows)
+
+    def _read_redundant(self, chunk: int) -> np.ndarray:
+        try:
+            return np.frombuffer(bytearray(self._store.chunk(chunk)), REDUNDANT)
+        except DamageError as damage:
+            raise InputError(
+                f"{self._store.name}: was damaged in {damage} while in use; start again, and the "
+                "map is built from its log"
+            ) from damage
 
     def _put(self, array: np.ndarray) -> int:
         return self._store.put_chunk(_as_bytes(array).tobytes(), known=self._stored)
@@ -84,10 +115,3 @@ class MapSnapshots:
 
 def _as_bytes(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1).view(np.uint8)
-
-
-def _as_tuples(descr: Any) -> Any:
-    """Restore NumPy's description of a type, whose tuples JSON has turned into lists."""
-    if isinstance(descr, str):
-        return descr
-    return [(name, _as_tuples(kind), *map(tuple, shape)) for name, kind, *shape in descr]

@@ -1,29 +1,40 @@
-"""The tables of map.db, their checksums, and the migration from earlier formats."""
+"""The tables of map.db, and the checksums of their rows."""
 
-import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import numpy as np
 
 from mr_slam_descriptors.errors import InputError
 
 VERSION = 2
 TABLES = MESSAGES, CHUNKS, MANIFESTS = "messages", "chunks", "manifests"
 # The rows of the manifests table.
-INGEST, MAP, FRAMES = 1, 2, 3
+MANIFEST_KINDS = INGEST, MAP, FRAMES = 1, 2, 3
+# This many poses of a session record the frame of its map. More would make each save longer.
+FRAME_SAMPLES = 100
+TEMPORARY = ""  # SQLite's name for a database that spills to a temporary file
 
 _APPLICATION_ID = int.from_bytes(b"MRSL")
 _LOCK_WAIT_S = 2
-_COLUMNS = "(id INTEGER PRIMARY KEY, bytes BLOB NOT NULL, checksum INTEGER NOT NULL)"
-FRAME_SAMPLES = 100  # poses of a session that record the frame of its map
+_STATEMENTS = [
+    f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL, checksum INTEGER NOT NULL)"
+    for table in TABLES
+]
+
+
+class DamageError(Exception):
+    """A row cannot be read, or does not match its checksum. The message names the row."""
+
+    def __init__(self, table: str, row_id: int) -> None:
+        super().__init__(f"{table.removesuffix('s')} {row_id}")
 
 
 def connect(name: str) -> sqlite3.Connection:
     db = sqlite3.connect(name, isolation_level=None, check_same_thread=False, timeout=_LOCK_WAIT_S)
     db.text_factory = bytes  # damage can turn a blob into text that is not UTF-8
+    # Without this, SQLite reads nothing at all from a file that has been cut short.
+    db.execute("PRAGMA writable_schema=ON")
     return db
 
 
@@ -32,6 +43,11 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
     with db:
         db.execute("BEGIN")
         yield
+
+
+def means_damage(error: sqlite3.Error) -> bool:
+    """Tell whether an error comes from the file's content, and not from a lock or the disk."""
+    return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_TOOBIG)
 
 
 def checksum(row_id: int, data: bytes) -> int:
@@ -47,14 +63,21 @@ def put_row(db: sqlite3.Connection, table: str, row_id: int, data: bytes) -> Non
 
 
 def get_row(db: sqlite3.Connection, table: str, row_id: int) -> bytes | None:
-    """Return a row's bytes, or None if the row is missing or damaged."""
+    """Return a row's bytes, or None if there is no such row. Raise `DamageError` if it is bad."""
+    row = select_row(db, table, row_id, "id, bytes, checksum")
+    if row and not is_sound(*row):
+        raise DamageError(table, row_id)
+    return row[1] if row else None
+
+
+def select_row(db: sqlite3.Connection, table: str, row_id: int, columns: str) -> tuple | None:
+    """Return some columns of a row, unchecked. Raise `DamageError` if SQLite cannot read them."""
     try:
-        row = db.execute(f"SELECT * FROM {table} WHERE id = ?", (row_id,)).fetchone()
+        return db.execute(f"SELECT {columns} FROM {table} WHERE id = ?", (row_id,)).fetchone()
     except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_CORRUPT:
+        if not means_damage(error):
             raise
-        return None
-    return row[1] if row and is_sound(*row) else None
+        raise DamageError(table, row_id) from error
 
 
 def has_tables(db: sqlite3.Connection) -> bool:
@@ -64,7 +87,9 @@ def has_tables(db: sqlite3.Connection) -> bool:
 def create(db: sqlite3.Connection) -> None:
     with transaction(db):
         db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        _create_tables(db)
+        db.execute(f"PRAGMA user_version = {VERSION}")
+        for statement in _STATEMENTS:
+            db.execute(statement)
 
 
 def format_of(db: sqlite3.Connection, name: str) -> int:
@@ -76,32 +101,8 @@ def format_of(db: sqlite3.Connection, name: str) -> int:
         raise InputError(
             f"{name}: the map is of version {version}; this release reads 1 to {VERSION}"
         )
+    # With another definition every row could look damaged, and the map would load as an empty one.
+    statements = {sql for (sql,) in db.execute("SELECT sql FROM sqlite_master")}
+    if version == VERSION and not statements.issuperset(map(str.encode, _STATEMENTS)):
+        raise InputError(f"{name}: the map is damaged in its list of tables")
     return version
-
-
-def migrate_from_1(db: sqlite3.Connection) -> None:
-    """Keep the log, from which the map is built again, and the poses that give its frame."""
-    with transaction(db):
-        db.execute("ALTER TABLE messages RENAME TO old_messages")
-        _create_tables(db)
-        for row_id, data in db.execute("SELECT id, CAST(bytes AS BLOB) FROM old_messages"):
-            put_row(db, MESSAGES, row_id, data)
-        frames = []
-        for robot, boot_id, number, blob in db.execute(
-            "SELECT robot, run, number, adjusted FROM sessions"
-        ):
-            if isinstance(blob, bytes) and blob and len(blob) % 128 == 0:
-                poses = np.frombuffer(blob, "<f8").reshape(-1, 4, 4)
-                numbers = range(0, len(poses), len(poses) // FRAME_SAMPLES + 1)
-                samples = [[each, poses[each].tolist()] for each in numbers]
-                frames.append([[robot.decode("latin-1"), boot_id, number], samples])
-        manifest = {"position": 0, "chunks": [], "content": frames}
-        put_row(db, MANIFESTS, FRAMES, json.dumps(manifest).encode())
-        db.execute("DROP TABLE old_messages")
-        db.execute("DROP TABLE sessions")
-
-
-def _create_tables(db: sqlite3.Connection) -> None:
-    for table in TABLES:
-        db.execute(f"CREATE TABLE {table} {_COLUMNS}")
-    db.execute(f"PRAGMA user_version = {VERSION}")
