@@ -7,10 +7,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mr_slam_descriptors.numerics.geometry import pose
-from mr_slam_descriptors.protocol.codec import encode
+from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.protocol.records import Statistics, Uplink
+from mr_slam_descriptors.results.error import ate_m
 from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.robot.odometry.inertial import ImuState
+from mr_slam_descriptors.server.map.tables import NONE
+from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.tracks import PERIOD_S, Scenery, TrackSimulation
 
@@ -58,8 +61,19 @@ def send(server, robot, keyframes, session=0, first=0, start_s=None):
     for sequence, keyframe in enumerate(keyframes, first):
         statistics = replace(STATISTICS, duration_s=start_s + PERIOD_S * sequence)
         message = replace(uplink(keyframe, robot, session, sequence), statistics=statistics)
-        replies.append(server.receive(robot, encode(message), int(statistics.duration_s * 1e9)))
+        replies.append(
+            server.receive(robot, encode(message), int(start_s * 1e9) + sequence * 10**8)
+        )
     return replies
+
+
+def serve(**keyframes):
+    """Return a server that has mapped each robot's keyframes, one robot after the other."""
+    server = Server()
+    for robot, own in keyframes.items():
+        send(server, robot, own)
+    server.optimise()
+    return server
 
 
 def map_ids(server):
@@ -67,9 +81,32 @@ def map_ids(server):
     return server.mapper.atlas.sessions["map"].tolist()
 
 
+def keyframe_counts(server):
+    """Return how many keyframes the server has had of each session."""
+    return server.mapper.atlas.sessions["keyframes"].tolist()
+
+
 def trajectories(server):
     """Return the trajectories of all the server's maps, by name."""
     return {name: path for each in read_maps(server) for name, path in each.trajectories.items()}
+
+
+def joint_error_m(server, **truths):
+    """Return the joint ATE of some robots, given the true pose at each of their keyframes."""
+    paths = trajectories(server)
+    assert any(truths.keys() <= each.trajectories.keys() for each in read_maps(server))
+    assert [len(paths[name].poses) for name in truths] == [len(each) for each in truths.values()]
+    return ate_m([(paths[name], replace(paths[name], poses=each)) for name, each in truths.items()])
+
+
+def live_poses(keyframes, replies):
+    """Return the pose in its map that the reply to each keyframe gave the robot."""
+    pairs = zip(keyframes, replies, strict=True)
+    return np.array([decode(reply).T_map_odom @ keyframe.T_odom_imu for keyframe, reply in pairs])
+
+
+def numerical_jacobian(function, size, step=1e-6):
+    return np.column_stack([(function(d) - function(-d)) / (2 * step) for d in step * np.eye(size)])
 
 
 def true_state(motion, time_s, stamp_ns=0):
@@ -83,3 +120,40 @@ def error_between(state, other):
     dp = other.T_odom_imu[:3, 3] - turn @ state.T_odom_imu[:3, 3]
     dv = other.v_odom - turn @ state.v_odom
     return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), dp, dv, other.bias - state.bias])
+
+
+def dense_jacobian(factors, count):
+    """Return the Jacobian of all the factors' residuals by `count` blocks of six variables."""
+    (number, rows), width = factors.residuals.shape, factors.blocks.shape[1]
+    parts = factors.jacobians.reshape(number, rows, width, 6)
+    dense = np.zeros((number, rows, count + 1, 6))  # the last block takes the fixed variables
+    for column, blocks in enumerate(factors.blocks.T):
+        dense[np.arange(number), :, blocks] += parts[:, :, column]
+    return dense[:, :, :count].reshape(number * rows, 6 * count)
+
+
+def assert_consistent(atlas):
+    """Check that an atlas's rows refer to each other correctly, and never across two maps."""
+    observations, points, keyframes = atlas.observations, atlas.landmarks, atlas.keyframes
+    counts = np.bincount(observations["landmark"], minlength=len(points))
+    np.testing.assert_array_equal(points["observations"], counts)
+    assert not counts[points["fused_into"] != NONE].any()
+    pairs = np.column_stack([observations["keyframe"], observations["landmark"]])
+    assert len(np.unique(pairs, axis=0)) == len(pairs)
+
+    owners, links, visited = np.arange(len(points)), points["first_observation"], []
+    for _ in range(counts.max() + 1):
+        owners, links = owners[links != NONE], links[links != NONE]
+        np.testing.assert_array_equal(observations["landmark"][links], owners)
+        visited, links = [*visited, *links.tolist()], observations["next"][links]
+    assert sorted(visited) == list(range(len(observations)))
+
+    children = np.flatnonzero(keyframes["parent"] != NONE)
+    for some, others in (
+        (observations["keyframe"], points["anchor"][observations["landmark"]]),
+        (children, keyframes["parent"][children]),
+        (atlas.loops["a"], atlas.loops["b"]),
+    ):
+        np.testing.assert_array_equal(atlas.map_of(some), atlas.map_of(others))
+    np.testing.assert_array_equal(atlas.map_of(atlas.sessions["reference"]), atlas.sessions["map"])
+    assert (keyframes["parent"] < np.arange(len(keyframes))).all()

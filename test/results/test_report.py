@@ -43,7 +43,6 @@ def test_the_report_of_forty_robots_shows_the_run_and_turns(tmp_path):
         flight = TrackSimulation(hall, Flight(n, 0.15 * n), 14, n)
         send(server, f"r{n:02}", flight.keyframes())
         truths[f"r{n:02}"] = flight.truth()
-        server.keep_up()
     server.optimise()
     summary = write_results(tmp_path, server, truths)
     assert (tmp_path / "report.html").stat().st_size < 8_000_000

@@ -47,10 +47,11 @@ def test_a_stamp_keeps_every_digit():
 
 def test_sessions_share_a_file_only_if_they_share_a_map(tmp_path):
     server = Server()
-    for session, world in enumerate((0, 1, 0)):
-        send(server, "ada", flight_keyframes(landmarks(world), session + 1)[0], session)
+    sessions = [flight_keyframes(landmarks(world), n + 1)[0] for n, world in enumerate((0, 1, 0))]
+    for session, keyframes in enumerate([*sessions[:2], sessions[2][:1]]):
+        send(server, "ada", keyframes, session)
     assert len(write_results(tmp_path, server).maps) == 3
-    server.optimise()
+    send(server, "ada", sessions[2][1:], session=2, first=1)
     summary = write_results(tmp_path, server)
     assert {path.name for path in tmp_path.iterdir()} == {
         *("ada.tum", "map.ply", "map.g2o", "ada.2.tum", "map.2.ply", "map.2.g2o"),

@@ -13,7 +13,7 @@ from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
 from mr_slam_descriptors.simulation.world import World
 
 from runs import Run
-from scenes import true_state
+from scenes import keyframe_counts, map_ids, trajectories, true_state
 
 FLIGHT = Simulation(World.generate(14), Flight(7), simulated_rig(1), 6)
 
@@ -35,14 +35,14 @@ def test_a_track_is_described_far_less_often_than_it_is_sent(clean):
 @pytest.mark.parametrize("budget", [500, 1200])
 def test_a_robot_keeps_its_budget_and_uses_it(budget):
     run = Run(FLIGHT.rig, FLIGHT.read(), FLIGHT.truth(), max_uplink_bytes_per_s=budget)
-    path = run.server.trajectory(run.server.sessions[0])
-    assert 0.7 < run.server.robots["ada"].uplink_bytes / (6 * budget) < 1.05
+    path = trajectories(run.server)["ada"]
+    assert 0.7 < run.server.ingest.robots["ada"].uplink_bytes / (6 * budget) < 1.05
     assert np.diff(path.stamps_ns).max() < 10**9
 
 
 def test_the_imu_preintegration_carries_one_keyframe_to_the_next(clean):
     truth = dict(zip(clean.truth.stamps_ns.tolist(), clean.truth.poses, strict=True))
-    for a, b in pairwise(clean.server.sessions[0].keyframes[5:]):
+    for a, b in pairwise(each.keyframe for each in clean.messages[5:-1]):
         start, period_s = a.stamp_ns - FLIGHT.start_ns, (b.stamp_ns - a.stamp_ns) * 1e-9
         T = truth[a.stamp_ns] @ from_vector(np.append(b.imu.turn_rad, b.imu.position_m))
         coasting = true_state(FLIGHT.motion, start * 1e-9).v_odom - [0, 0, 9.81 * period_s / 2]
@@ -102,8 +102,8 @@ def test_after_a_failure_a_new_session_rejoins_the_map(fault, duration_s, reason
 
     run = Run.of(replace(FLIGHT, duration_s=28), change)  # a lap brings it back to its start
     assert [reason in line for line in caplog.messages] == [True]
-    assert [run.server.map_id(session) for session in run.server.sessions] == [0, 0]
-    assert ate_m([(run.server.trajectory(each), run.truth) for each in run.server.sessions]) < 0.06
+    assert map_ids(run.server) == [0, 0]
+    assert ate_m([(trajectories(run.server)["ada"], run.truth)]) < 0.06
     steps_m = np.linalg.norm(np.diff(run.odometry.poses[:, :3, 3], axis=0), axis=1)
     assert steps_m[np.diff(run.ages_s).argmax()] < 1e-9  # odometry resumes where it left off
 
@@ -113,7 +113,7 @@ def test_after_a_failure_a_new_session_rejoins_the_map(fault, duration_s, reason
 )
 def test_a_brief_blindness_or_a_knock_is_ridden_out(fault, duration_s, caplog):
     run = Run.of(FLIGHT, lambda age_s, item: fault(item) if 3 < age_s < 3 + duration_s else [item])
-    assert (len(run.server.sessions), caplog.messages) == (1, [])
+    assert (map_ids(run.server), caplog.messages) == ([0], [])
     assert run.error_m < 0.04
 
 
@@ -137,7 +137,7 @@ def test_an_outlier_stamp_changes_nothing(clean, shift_s):
 @pytest.mark.parametrize("shift_s", [1000, -1000])
 def test_a_clock_that_steps_starts_a_new_session(shift_s):
     run = Run.of(FLIGHT, lambda age_s, item: [restamped(item, shift_s * (age_s > 3))])
-    assert [len(session.keyframes) >= 5 for session in run.server.sessions] == [True, True]
+    assert [count >= 5 for count in keyframe_counts(run.server)] == [True, True]
     assert run.robot.statistics.frames >= 110
 
 

@@ -1,9 +1,5 @@
 """A robot that gives the server nothing to work with, or an optimiser that dies, harms no other."""
 
-import os
-import signal
-import subprocess
-import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +7,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from mr_slam_descriptors.numerics.normal_equations import NormalEquations
 from mr_slam_descriptors.protocol.chain import TrackChain
 from mr_slam_descriptors.results.error import ate_m
 from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.results.results import write_results
-from mr_slam_descriptors.server.ingest.store import Store
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.server.store.store import Store
 from mr_slam_descriptors.simulation.motion import Flight
 from mr_slam_descriptors.simulation.tracks import TrackSimulation
 
@@ -85,14 +82,14 @@ ROBOTS = st.tuples(
 def test_degenerate_robots_cost_the_others_nothing(tmp_path_factory, robots):
     folder = tmp_path_factory.mktemp("degenerate")
     with Store(folder / "map.db") as store, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mr_slam_descriptors.server.optimisation.jobs._log.warning", pytest.fail)
+        patch.setattr("mr_slam_descriptors.server.optimisation.regions._log.warning", pytest.fail)
         server = Server(store)
         for number, robot in enumerate(robots):
             send(server, f"odd{number}", degenerate_keyframes(*robot))
         serve_healthy_robots(server).optimise()
         server.adjust()
         write_results(folder, server)
-    assert healthy_error_m(server) < 0.02
+        assert healthy_error_m(server) < 0.02
     for number, (_, count, *_) in enumerate(robots):
         poses = np.loadtxt(folder / f"odd{number}.tum", ndmin=2)
         assert len(poses) == count
@@ -101,21 +98,30 @@ def test_degenerate_robots_cost_the_others_nothing(tmp_path_factory, robots):
         assert healthy_error_m(Server(store)) < 0.03
 
 
-def crash(_):
-    os.kill(os.getpid(), signal.SIGKILL)
+def dies(error):
+    def solve(*_):
+        raise error
+
+    return solve
 
 
-def fail(_):
-    raise np.linalg.LinAlgError
+def finds_it_singular(equations, _):
+    return np.full_like(equations.gradient, np.nan)
 
 
-@pytest.mark.parametrize("death", [crash, fail])
+DEATHS = pytest.mark.parametrize(
+    "death",
+    [dies(np.linalg.LinAlgError), dies(MemoryError), finds_it_singular],
+    ids=["LinAlgError", "MemoryError", "singular"],
+)
+
+
+@DEATHS
 def test_an_optimiser_that_dies_costs_only_that_optimisation(death, monkeypatch, caplog):
     server = serve_healthy_robots(Server())
-    server.optimise()
     before_m = healthy_error_m(server)
     with monkeypatch.context() as patch:
-        patch.setattr("mr_slam_descriptors.server.server.adjust", death)
+        patch.setattr(NormalEquations, "solve", death)
         server.adjust()
     assert "optimiser died" in caplog.text
     assert healthy_error_m(server) == before_m
@@ -123,19 +129,15 @@ def test_an_optimiser_that_dies_costs_only_that_optimisation(death, monkeypatch,
     assert healthy_error_m(server) < before_m
 
 
-def test_a_live_server_leaves_the_other_children_of_its_program_alone():
-    program = """
-import multiprocessing, time
-from mr_slam_descriptors.runtime.background import Background
-from mr_slam_descriptors.server.server import Server
-child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60], daemon=True)
-child.start()
-with Background(Server()).running():
-    pass
-child.join(0.2)
-assert child.is_alive()
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
+@DEATHS
+def test_robots_are_mapped_and_merged_while_every_optimisation_dies(death, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(NormalEquations, "solve", death)
+        server = serve_healthy_robots(Server())
+    assert "optimiser died" in caplog.text
+    assert healthy_error_m(server) < 0.05
+    server.adjust()
+    assert healthy_error_m(server) < 0.02
 
 
 def test_runs_of_one_robot_with_overlapping_stamps_get_a_trajectory_each():

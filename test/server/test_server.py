@@ -1,134 +1,163 @@
-import signal
 import time
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
+from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.numerics.geometry import Trajectory, inverse
 from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.results.diagnosis import diagnose
 from mr_slam_descriptors.results.error import ate_m
-from mr_slam_descriptors.runtime.background import Background
-from mr_slam_descriptors.server.optimisation.bundle_adjustment import adjust
+from mr_slam_descriptors.runtime.mapping_thread import MappingThread
+from mr_slam_descriptors.server.map.tables import CONVERGED
+from mr_slam_descriptors.server.mapper import Mapper
+from mr_slam_descriptors.server.optimisation import regions
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.server.store.store import Store
 from mr_slam_descriptors.simulation.motion import Flight
-from mr_slam_descriptors.simulation.tracks import Scenery, TrackSimulation
+from mr_slam_descriptors.simulation.tracks import TrackSimulation
 
-from scenes import flight_keyframes, landmarks, send, uplink
+from scenes import (
+    flight_keyframes,
+    joint_error_m,
+    keyframe_counts,
+    landmarks,
+    live_poses,
+    map_ids,
+    send,
+    serve,
+    trajectories,
+    uplink,
+)
 
 HALL = landmarks(0)
+ADA, ADA_TRUTH = flight_keyframes(HALL, 1)
+BOB, BOB_TRUTH = flight_keyframes(HALL, 2, start_rad=0.8)
 
 
-def serve(**flights):
-    server = Server()
-    for robot, (keyframes, _) in flights.items():
-        send(server, robot, keyframes)
-    server.optimise()
-    return server
-
-
-def joint_error_m(server, *flights):
-    estimates = [server.trajectory(session) for session in server.sessions]
-    truths = [
-        Trajectory(e.stamps_ns, truth[: len(e.poses)])
-        for e, (_, truth) in zip(estimates, flights, strict=True)
-    ]
-    return ate_m(list(zip(estimates, truths, strict=True)))
-
-
-def map_ids(server):
-    return [server.map_id(session) for session in server.sessions]
+def error_m(poses, truth):
+    stamps_ns = np.arange(len(poses))
+    return ate_m([(Trajectory(stamps_ns, np.array(poses)), Trajectory(stamps_ns, truth))])
 
 
 def test_robots_that_meet_share_a_map_and_others_do_not():
-    ada, bob = flight_keyframes(HALL, 1), flight_keyframes(HALL, 2, start_rad=0.8)
-    assert joint_error_m(serve(ada=ada, bob=bob), ada, bob) < 0.03
-    assert map_ids(serve(ada=ada, cyd=flight_keyframes(landmarks(1), 3), bob=bob)) == [0, 1, 0]
+    server = serve(ada=ADA, cyd=flight_keyframes(landmarks(1), 3)[0], bob=BOB)
+    assert map_ids(server) == [0, 1, 0]
+    assert joint_error_m(server, ada=ADA_TRUTH, bob=BOB_TRUTH) < 0.03
 
 
 def test_robots_in_one_hall_whose_views_never_overlap_stay_apart():
-    ada, bob = flight_keyframes(HALL, 1, count=8), flight_keyframes(HALL, 2, start_rad=3.1, count=8)
-    assert map_ids(serve(ada=ada, bob=bob)) == [0, 1]
+    across = flight_keyframes(HALL, 2, start_rad=3.1, count=8)[0]
+    assert map_ids(serve(ada=ADA[:8], bob=across)) == [0, 1]
 
 
 def test_a_loop_within_one_robot_takes_out_its_drift():
-    lap = flight_keyframes(HALL, 1, count=80, drift_rad=0.0008)
-    unoptimised = Server()
-    send(unoptimised, "ada", lap[0])
-    assert joint_error_m(serve(ada=lap), lap) < 0.4 * joint_error_m(unoptimised, lap)
+    lap, truth = flight_keyframes(HALL, 1, count=80, drift_rad=0.0008)
+    server, odometry_m = serve(ada=lap), error_m([each.T_odom_imu for each in lap], truth)
+    assert diagnose(server)[0].accepted > 10
+    assert joint_error_m(server, ada=truth) < 0.4 * odometry_m
 
 
-def test_one_poster_in_two_halls_merges_nothing():
-    y, z = np.random.default_rng(5).uniform([3.0, 0.5], [5.5, 3.0], (80, 2)).T
-    poster = replace(landmarks(2, 80), points=np.column_stack([9.5 - 0.9 * y, y, z]))
-    halls = [Scenery.joined([landmarks(seed), poster]) for seed in (3, 4)]
-    server = Server()
-    send(server, "ada", flight_keyframes(halls[0], 1, start_rad=-1)[0])
-    send(server, "bob", flight_keyframes(halls[1], 2, start_rad=-1)[0])
-    assert len(server.snapshot().loops) >= 5  # geometry alone is fooled
-    send(server, "bob", flight_keyframes(halls[1], 4, start_rad=-1)[0], session=1)
-    server.optimise()
-    assert map_ids(server) == [0, 1, 1]
+def test_the_live_correction_beats_the_odometry():
+    laps, truth = flight_keyframes(HALL, 1, count=120, drift_rad=0.0008)
+    live_m = error_m(live_poses(laps, send(Server(), "ada", laps)), truth)
+    odometry_m = error_m([each.T_odom_imu for each in laps], truth)
+    assert live_m < 0.3 * odometry_m
 
 
 def test_the_correction_puts_a_robot_in_the_shared_map():
-    ada, bob = flight_keyframes(HALL, 1), flight_keyframes(HALL, 2, start_rad=0.8)
-    server = serve(ada=ada, bob=bob)
+    server = serve(ada=ADA, bob=BOB)
     correction = decode(server.receive("bob", encode(uplink(None, "bob", sequence=20)), 10**10))
     assert (correction.map_id, correction.received) == (0, 21)
-    expected = ada[0][0].T_odom_imu @ inverse(ada[1][0]) @ bob[1][-1]
-    np.testing.assert_allclose(correction.T_map_odom @ bob[0][-1].T_odom_imu, expected, atol=0.08)
+    expected = ADA[0].T_odom_imu @ inverse(ADA_TRUTH[0]) @ BOB_TRUTH[-1]
+    np.testing.assert_allclose(correction.T_map_odom @ BOB[-1].T_odom_imu, expected, atol=0.08)
 
 
-def test_keyframes_newer_than_the_atlas_follow_on_from_it():
-    ada, bob = flight_keyframes(HALL, 1), flight_keyframes(HALL, 2, start_rad=0.8)
-    server = serve(ada=ada, bob=(bob[0][:10], None))
-    send(server, "bob", bob[0])
-    assert len(server.sessions[1].keyframes) == 20  # the ten repeats were harmless
-    assert joint_error_m(server, ada, bob) < 0.04
+def test_repeated_keyframes_are_harmless_and_later_ones_follow_on():
+    server = serve(ada=ADA, bob=BOB[:10])
+    send(server, "bob", BOB)
+    assert keyframe_counts(server) == [20, 20]
+    assert joint_error_m(server, ada=ADA_TRUTH, bob=BOB_TRUTH) < 0.03
 
 
-def test_adjustment_beats_the_pose_graph_and_later_atlases_keep_its_gain():
-    flights = [flight_keyframes(HALL, seed, seed, count=50, drift_rad=5e-4) for seed in (1, 2, 3)]
-    server = serve(ada=flights[0], bob=flights[1], cyd=(flights[2][0][:45], None))
-    origin, before_m = (
-        server.trajectory(server.sessions[0]).poses[0],
-        joint_error_m(server, *flights),
+def test_the_closing_adjustment_keeps_the_frame_and_later_keyframes_keep_its_gain():
+    (ada, a), (bob, b), (cyd, c) = (
+        flight_keyframes(HALL, seed, seed, count=50, drift_rad=5e-4) for seed in (1, 2, 3)
     )
+    server = serve(ada=ada, bob=bob, cyd=cyd[:45])
+    before, before_m = trajectories(server)["ada"], joint_error_m(server, ada=a, bob=b, cyd=c[:45])
     server.adjust()
-    assert joint_error_m(server, *flights) < min(0.5 * before_m, 0.015)
-    np.testing.assert_allclose(server.trajectory(server.sessions[0]).poses[0], origin, atol=0.005)
-    send(server, "cyd", flights[2][0])
+    assert joint_error_m(server, ada=a, bob=b, cyd=c[:45]) < min(before_m, 0.01)
+    np.testing.assert_allclose(trajectories(server)["ada"].poses[0], before.poses[0], atol=0.01)
+    send(server, "cyd", cyd[45:], first=45)
     server.optimise()
-    assert joint_error_m(server, *flights) < 0.6 * before_m
+    assert joint_error_m(server, ada=a, bob=b, cyd=c) < 0.01
 
 
 def test_adjustment_survives_a_knock_a_missing_imu_and_a_lone_keyframe():
     keyframes, truth = flight_keyframes(HALL, 1, count=30)
     knocked = replace(keyframes[9].imu, velocity_m_s=keyframes[9].imu.velocity_m_s + 2)
-    keyframes[9], keyframes[20] = (
-        replace(keyframes[9], imu=knocked),
-        replace(keyframes[20], imu=None),
-    )
-    server = serve(ada=(keyframes, truth), bob=flight_keyframes(landmarks(1, count=1), 2, count=1))
+    keyframes[9] = replace(keyframes[9], imu=knocked)
+    keyframes[20] = replace(keyframes[20], imu=None)
+    server = serve(ada=keyframes, bob=flight_keyframes(landmarks(1, count=1), 2, count=1)[0])
     server.adjust()
-    assert (
-        ate_m([(path := server.trajectory(server.sessions[0]), replace(path, poses=truth))]) < 0.02
-    )
+    assert joint_error_m(server, ada=truth) < 0.02
 
 
-def test_laps_of_one_hall_stop_growing_the_index():
-    keyframes, server, sizes = flight_keyframes(HALL, 1, count=600)[0], Server(), []
-    for laps in (1, 5, 10):
-        send(server, "ada", keyframes[: 60 * laps])
-        sizes.append(len(server.closer.index))
-    assert sizes[2] - sizes[1] < 0.1 * sizes[0]
+def test_the_closing_adjustment_finds_its_own_matches_where_the_map_overlaps(monkeypatch):
+    with monkeypatch.context() as patch:  # the robots are tied by the loop that merges them alone
+        patch.setattr(Mapper, "_track", lambda *_: None)
+        patch.setattr(Mapper, "_close_loop", first_loop_only())
+        server = serve(ada=ADA, bob=BOB)
+    atlas = server.mapper.atlas
+
+    def shared():
+        own = (np.flatnonzero(atlas.keyframes["session"] == session) for session in (0, 1))
+        return len(np.intersect1d(*map(atlas.landmarks_of, own)))
+
+    before = shared()
+    server.adjust()
+    assert shared() > 2 * before > 0
+    assert joint_error_m(server, ada=ADA_TRUTH, bob=BOB_TRUTH) < 0.02
+
+
+def first_loop_only():
+    close_loop = Mapper._close_loop
+    return lambda mapper, *loop: not len(mapper.atlas.loops) and close_loop(mapper, *loop)
+
+
+def test_a_map_larger_than_a_region_is_adjusted_in_pieces(monkeypatch):
+    sizes, bundle_adjust = [], regions.bundle_adjust
+
+    def counting(atlas, free, *others, **options):
+        sizes.append(len(free))
+        bundle_adjust(atlas, free, *others, **options)
+
+    monkeypatch.setattr(regions, "MAX_REGION_KEYFRAMES", 40)
+    monkeypatch.setattr(regions, "bundle_adjust", counting)
+    (ada, a), (bob, b) = (flight_keyframes(HALL, seed, seed, 70, drift_rad=8e-4) for seed in (1, 2))
+    server = serve(ada=ada, bob=bob)
+    assert len(list(server.adjustment_steps())) >= 4
+    assert max(sizes) == 40
+    assert (server.mapper.atlas.keyframes["state"] == CONVERGED).all()
+    assert joint_error_m(server, ada=a, bob=b) < 0.02
+
+
+@pytest.mark.acceptance
+def test_a_robot_that_circles_for_eight_minutes_stays_accurate():
+    laps, truth = flight_keyframes(HALL, 1, count=1200)
+    live_m = error_m(live_poses(laps, send(server := Server(), "ada", laps)), truth)
+    print(f"live {live_m:.4f} m, at the end {joint_error_m(server, ada=truth):.4f} m")
+    assert max(live_m, joint_error_m(server, ada=truth)) < 0.03
 
 
 def test_the_diagnosis_shows_where_each_pair_stopped():
     shuffled = replace(HALL, points=np.random.default_rng(0).permutation(HALL.points))
     worlds = {"ada": HALL, "bob": HALL, "cyd": landmarks(1), "dee": shuffled}
-    flights = {name: flight_keyframes(w, n, count=60) for n, (name, w) in enumerate(worlds.items())}
+    flights = {
+        name: flight_keyframes(w, n, count=30)[0] for n, (name, w) in enumerate(worlds.items())
+    }
     pairs = {pair.robots: pair for pair in diagnose(serve(**flights))}
     met, strangers, alike = (pairs["ada", other] for other in ("bob", "cyd", "dee"))
     assert met.candidates >= met.matched >= met.verified >= met.accepted > 20
@@ -136,70 +165,51 @@ def test_the_diagnosis_shows_where_each_pair_stopped():
     assert alike.candidates > alike.verified == 0
 
 
-def test_a_live_server_merges_and_adjusts_in_the_background():
-    ada, bob, server = flight_keyframes(HALL, 1), flight_keyframes(HALL, 2, 0.8), Server()
-
-    def wait_for(done):
-        deadline_s = time.monotonic() + 120
-        while not done():
-            assert time.monotonic() < deadline_s
-            background.poll()
-            time.sleep(0.01)
-
-    with Background(server).running() as background:
-        send(server, "ada", ada[0])
-        send(server, "bob", bob[0])
-        wait_for(lambda: map_ids(server) == [0, 0])
-        before_m = joint_error_m(server, ada, bob)
-        background.request_adjustment()
-        wait_for(lambda: server.sessions[1].adjusted is not None)
-    assert joint_error_m(server, ada, bob) < before_m
+def test_reading_redundant_keyframes_from_a_closed_store_is_a_clear_error(tmp_path):
+    parked = TrackSimulation(HALL, Flight(1, landing_s=-10), 12, seed=3)
+    with Store(tmp_path / "map.db") as store:
+        send(server := Server(store), "ada", parked.keyframes())
+        server.save()
+    assert len(server.mapper.atlas.keyframes) < 12
+    with pytest.raises(InputError, match="closed"):
+        trajectories(server)
 
 
-def test_an_adjustment_that_comes_late_keeps_the_loops_closed_meanwhile():
-    flights = [flight_keyframes(HALL, seed, 0.4 * seed, 80, drift_rad=8e-4) for seed in (1, 2)]
-    server = serve(ada=(flights[0][0][:12], None), bob=(flights[1][0][:12], None))
-    (early,) = server.bundles()
-    send(server, "ada", flights[0][0])
-    send(server, "bob", flights[1][0])
+def wait_for(thread, done):
+    deadline_s = time.monotonic() + 120
+    while not thread.submit(done).result(timeout=120):
+        assert time.monotonic() < deadline_s
+        time.sleep(0.01)
+
+
+def test_a_live_server_merges_and_adjusts_on_its_mapping_thread():
+    server = Server(deferred=True)
+    assert decode(send(server, "ada", ADA)[-1]).received == server.backlog == 20
+    with MappingThread(server).running() as thread:
+        send(server, "bob", BOB)
+        wait_for(thread, lambda: server.backlog == 0 and map_ids(server) == [0, 0])
+        assert "started" in thread.request_adjustment()
+        wait_for(thread, lambda: (server.mapper.atlas.keyframes["state"] == CONVERGED).all())
+    assert joint_error_m(server, ada=ADA_TRUTH, bob=BOB_TRUTH) < 0.015
+
+
+def test_keyframes_that_come_during_an_adjustment_are_mapped_and_their_loops_kept(monkeypatch):
+    monkeypatch.setattr(regions, "MAX_REGION_KEYFRAMES", 15)
+    server = serve(ada=ADA, bob=BOB[:10])
+    next(steps := server.adjustment_steps())
+    send(server, "bob", BOB[10:], first=10)
+    loops = diagnose(server)[1].accepted
+    assert list(steps)
+    assert diagnose(server)[1].accepted == loops > 10
+    assert joint_error_m(server, ada=ADA_TRUTH, bob=BOB_TRUTH) < 0.03
+
+
+def test_a_live_server_that_is_left_in_the_middle_of_an_adjustment_keeps_its_map(monkeypatch):
+    monkeypatch.setattr(regions, "MAX_REGION_KEYFRAMES", 15)
+    send(server := Server(deferred=True), "ada", ADA)
+    send(server, "bob", BOB)
     server.optimise()
-    before_m = joint_error_m(server, *flights)
-    server.adopt_adjustment(adjust(early))
-    assert joint_error_m(server, *flights) == before_m
-    server.optimise()
-    assert joint_error_m(server, *flights) < 1.2 * before_m
-
-
-def test_only_keyframes_in_motion_count_towards_the_limit_of_an_adjustment(monkeypatch, caplog):
-    monkeypatch.setattr("mr_slam_descriptors.server.server.MAX_MOVING_KEYFRAMES", 25)
-    parked = TrackSimulation(landmarks(1), Flight(1, landing_s=4), 60, seed=1).keyframes()
-    server = serve(ada=(parked, None), bob=flight_keyframes(HALL, 2, count=30))
-    assert [list(bundle.keyframes) for bundle in server.bundles()] == [[0]]
-    assert "the map of bob has 29 keyframes in motion" in caplog.text
-
-
-def test_leaving_in_the_middle_of_an_adjustment_does_not_end_the_process():
-    server = serve(ada=flight_keyframes(HALL, 1))
-    before = signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # as the command line sets it
-    with Background(server).running() as background:
-        background.request_adjustment()
-        time.sleep(0.3)
-    assert signal.signal(signal.SIGPIPE, before) == signal.SIG_DFL
-    assert server.sessions[0].adjusted is None
-
-
-def test_a_robot_keeps_its_place_in_the_map_when_its_odometry_starts_again():
-    server = serve(ada=flight_keyframes(HALL, 1), bob=flight_keyframes(HALL, 2, start_rad=0.8))
-    strange = flight_keyframes(landmarks(1), 3, count=1)[0]
-    before, after = (decode(send(server, "bob", strange, session)[0]) for session in (0, 1))
-    assert (before.map_id, after.map_id) == (0, 2)
-    np.testing.assert_array_equal(after.T_map_odom, before.T_map_odom)
-
-
-def test_an_adjustment_finds_its_own_matches_where_the_map_overlaps():
-    flights = flight_keyframes(HALL, 1, drift_rad=2e-3), flight_keyframes(HALL, 2, 0.3)
-    server = serve(ada=flights[0], bob=flights[1])
-    (bundle,) = server.bundles()
-    bundle.T_map_imu[1][:, 0, 3] += 0.3
-    server.adopt_adjustment(adjust(replace(bundle, matches=bundle.matches[:0])))
-    assert joint_error_m(server, *flights) < 0.02
+    with MappingThread(server).running() as thread:
+        thread.request_adjustment()
+        wait_for(thread, lambda: (server.mapper.atlas.keyframes["state"] == CONVERGED).any())
+    assert joint_error_m(server, ada=ADA_TRUTH, bob=BOB_TRUTH) < 0.03

@@ -40,5 +40,5 @@ def test_another_kind_of_model_is_refused():
 def test_a_robot_adds_a_code_to_every_fourth_keyframe(model):
     flight = Simulation(World.generate(14), Flight(7), simulated_rig(1), 5)
     run = Run(flight.rig, flight.read(), flight.truth(), place_model=str(model))
-    sizes = [len(each.place_code) for each in run.server.sessions[0].keyframes[:6]]
+    sizes = [len(each.keyframe.place_code) for each in run.messages[:6]]
     assert sizes == [64, 0, 0, 0, 64, 0]

@@ -21,6 +21,7 @@ from bags import write_bag, write_kalibr
 from links import write_drifting_odometry
 from programs import mr_slam, summary
 from runs import Run
+from scenes import keyframe_counts
 
 FLIGHT = Simulation(World.generate(14), Flight(7), simulated_rig(1), 5)
 T_BASE_IMU = from_vector(np.array([0.2, -0.3, 1.0, 0.3, -0.1, 0.2]))
@@ -42,7 +43,7 @@ def run(change):
 def test_its_poses_pass_through_even_far_from_the_origin():
     far = run(lambda _, item: [item._replace(position_m=np.add(item.position_m, 5e4).tolist())])
     assert far.error_m < 1e-6
-    assert len(far.server.sessions[0].keyframes[6].tracks.ids) > 60
+    assert len(far.server.mapper.atlas.observations_of(6)) > 60
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,7 @@ def test_its_poses_pass_through_even_far_from_the_origin():
     ],
 )
 def test_a_reset_or_a_silence_starts_a_new_session(change, reason, caplog):
-    assert [len(session.keyframes) > 2 for session in run(change).server.sessions] == [True, True]
+    assert [count > 2 for count in keyframe_counts(run(change).server)] == [True, True]
     assert [reason in line for line in caplog.messages] == [True]
 
 

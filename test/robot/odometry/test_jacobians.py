@@ -29,13 +29,9 @@ from mr_slam_descriptors.sensors.measurements import ImuSample
 from mr_slam_descriptors.simulation.motion import Flight, perfect_imu
 from mr_slam_descriptors.simulation.sensing import simulated_rig
 
-from scenes import error_between, random_pose, true_state
+from scenes import error_between, numerical_jacobian, random_pose, true_state
 
 FLIGHT, RIG, PERIOD_NS = Flight(5), simulated_rig(1), 100_000_000
-
-
-def numerical_jacobian(function, size, step=1e-6):
-    return np.column_stack([(function(d) - function(-d)) / (2 * step) for d in step * np.eye(size)])
 
 
 def corrected(poses, errors):

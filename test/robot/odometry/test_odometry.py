@@ -50,7 +50,7 @@ def test_it_starts_at_rest_and_holds_still(cameras):
 def test_it_follows_a_ground_robot_that_cruises_waits_and_turns_on_the_spot(cameras):
     drive = Drive(((2, 0, 0), (11, 6, 0), (8, 0, 0), (5, 0, np.pi / 2), (5, 3, 0)))
     run = Run.of(Simulation(HALL, drive, simulated_rig(cameras), 31, seed=5))
-    assert len(run.server.sessions) == 1
+    assert len(run.server.mapper.session_ids) == 1
     assert run.error_m < (0.08 if cameras == 1 else 0.03)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from mr_slam_descriptors.server.server import Server
 
-from scenes import flight_keyframes, landmarks, send
+from scenes import flight_keyframes, landmarks, map_ids, send
 
 HALL, RNG = landmarks(0), np.random.default_rng(0)
 NIGHT = replace(HALL, looks=HALL.looks + 2.3 * RNG.standard_normal(HALL.looks.shape, np.float32))
@@ -36,4 +36,4 @@ def test_place_codes_join_night_to_day_where_the_geometry_agrees(world, space, m
     send(server := Server(), "day", coded(HALL, 1, b"ours"))
     send(server, "night", coded(world, 2, space))
     server.optimise()
-    assert (server.map_id(server.sessions[1]) == 0) == merged
+    assert (map_ids(server) == [0, 0]) == merged
