@@ -10,20 +10,22 @@ import yaml
 from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.recordings.truth import read_truths
 from mr_slam_descriptors.results.results import write_results
-from mr_slam_descriptors.server.ingest.store import Store
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.server.store.store import Store
 
 from bags import write_bag
 from links import BadLink, write_drifting_odometry
 from programs import (
     CLIPS,
     assert_clips_make_one_good_map,
+    assert_summary_agrees_with_the_scorer,
     mr_slam,
     odometry_errors_m,
     score,
     shared,
     shared_tool,
     summary,
+    trajectory_files,
 )
 from runs import deliver
 
@@ -49,6 +51,7 @@ def test_parked_blind_and_miscalibrated_robots_cost_the_others_nothing(clips, br
     assert summary(tmp_path / "out")["maps"] == [list(CLIPS), ["blind"], ["mm"], ["parked"]]
     assert summary(tmp_path / "out")["joint_ate_m"][0] < 0.045
     mr_slam("run", "--map", tmp_path / "out/map.db", "--out", tmp_path / "again")
+    assert trajectory_files(tmp_path / "again") == trajectory_files(tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +68,9 @@ def test_bags_with_kalibr_files_give_the_same_trajectories(clips, clip_results, 
         for name, kind in zip(CLIPS, kinds, strict=True)
     ]
     mr_slam("run", *bags, "--calibration", shared("data/calibration/euroc_mav"), "--out", tmp_path)
-    for file in (name + suffix for name in CLIPS for suffix in (".tum", ".odometry.tum")):
+    for file in (
+        name + suffix for name in CLIPS for suffix in (".tum", ".odometry.tum", ".live.tum")
+    ):
         np.testing.assert_allclose(
             np.loadtxt(tmp_path / file), np.loadtxt(clip_results / file), rtol=0, atol=2e-6
         )
@@ -79,7 +84,7 @@ def test_a_bad_link_and_an_outage_cost_no_keyframe_and_little_accuracy(
     clips, clip_results, tmp_path, seed
 ):
     with Store(clip_results / "map.db") as store:
-        messages = list(map(decode, store.messages()))
+        messages = [decode(data) for _, data in store.messages()]
     links = (BadLink([seed, way], outage_s=(5, 25)) for way in range(2))
     deliver(server := Server(), messages, *links)
     server.optimise()
@@ -124,8 +129,7 @@ def test_our_error_agrees_with_the_scorer_and_another_world_stays_apart(clips, f
     mr_slam("run", *recordings, fleet / "bob", "--out", tmp_path)
     totals = summary(tmp_path)
     assert totals["maps"] == [["MH_03", "MH_05"], ["bob"]]
-    expected_m = score(tmp_path, recordings)["joint_ate_m"]
-    assert totals["joint_ate_m"][0] == pytest.approx(expected_m, abs=2e-4)
+    assert_summary_agrees_with_the_scorer(tmp_path, recordings)
 
 
 @pytest.mark.acceptance

@@ -9,9 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from programs import MR_SLAM, ROOT, mr_slam, summary
-
-SAVED = ROOT / "test/server/ingest/map_version_1.db"
+from programs import FORMAT_1_MAP, MR_SLAM, mr_slam, summary
 
 
 @pytest.fixture(scope="module")
@@ -47,13 +45,13 @@ def test_a_run_that_is_stopped_replaces_nothing(finished, fleet, tmp_path, numbe
 
 
 def test_neither_a_refused_map_nor_a_blank_one_blocks_the_next_run(tmp_path):
-    damaged, out = shutil.copy(SAVED, tmp_path / "damaged.db"), tmp_path / "out"
+    damaged, out = shutil.copy(FORMAT_1_MAP, tmp_path / "damaged.db"), tmp_path / "out"
     with closing(sqlite3.connect(damaged)) as db, db:
-        db.execute("DELETE FROM sessions")
+        db.execute("PRAGMA user_version = 99")
     assert (
         f"{damaged}: the map is" in mr_slam("run", "--map", damaged, "--out", out, status=1).stderr
     )
     assert files(out) == {}
     (out / "map.db").touch()
-    mr_slam("run", "--map", SAVED, "--out", out)
+    mr_slam("run", "--map", FORMAT_1_MAP, "--out", out)
     assert summary(out)["maps"] == [["ada", "bob"]]

@@ -7,9 +7,7 @@ import pytest
 
 from mr_slam_descriptors.share import EUROC_CALIBRATION, STUDENT
 
-from programs import ROOT, mr_slam, summary
-
-SAVED = ROOT / "test/server/ingest/map_version_1.db"
+from programs import FORMAT_1_MAP, mr_slam, summary
 
 
 @pytest.mark.parametrize(
@@ -41,7 +39,7 @@ def test_an_option_with_two_values_is_refused(line):
 )
 def test_an_option_without_effect_is_refused(brief, monkeypatch, line, complaint):
     monkeypatch.chdir(brief.parent)
-    paths = {"saved": SAVED, "rig": EUROC_CALIBRATION, "model": STUDENT}
+    paths = {"saved": FORMAT_1_MAP, "rig": EUROC_CALIBRATION, "model": STUDENT}
     done = mr_slam(*(word.format(**paths) for word in line.split()), status=1)
     assert re.search(complaint, done.stderr)
 
@@ -49,7 +47,7 @@ def test_an_option_without_effect_is_refused(brief, monkeypatch, line, complaint
 def test_a_shared_file_a_repeat_and_a_calibration_that_one_robot_needs_are_taken(brief, tmp_path):
     config, out = tmp_path / "settings.yaml", tmp_path / "out"
     config.write_text(f"max_tracks: 100\ncalibration: {EUROC_CALIBRATION}\n")
-    mr_slam("run", "--map", SAVED, "--map", SAVED, "--config", config, "--out", out)
+    mr_slam("run", "--map", FORMAT_1_MAP, "--map", FORMAT_1_MAP, "--config", config, "--out", out)
     rig = shutil.copytree(brief, tmp_path / "rig")
     bare = shutil.copytree(brief, tmp_path / "bare", ignore=shutil.ignore_patterns("*.yaml"))
     mr_slam("run", brief, bare, "--calibration", rig, "--out", out, "--overwrite")

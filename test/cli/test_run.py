@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 
-from programs import MR_SLAM, mr_slam, summary
+from programs import MR_SLAM, mr_slam, summary, trajectory_files
 
 
 def test_the_demo_builds_one_accurate_map(tmp_path):
@@ -25,7 +25,7 @@ def test_a_run_is_repeatable_and_the_same_without_ground_truth(fleet, tmp_path):
         assert summary(out)["maps"] == [["ada", "second"], ["cyd"]]
         assert ("ATE" in printed) == (source == fleet)
     first, second = ({p.name: p.read_text() for p in (tmp_path / o).glob("*.tum")} for o in "ab")
-    assert len(first) == 6
+    assert len(first) == 9
     assert first == second
 
 
@@ -114,6 +114,8 @@ def test_a_later_run_adds_robots_to_a_saved_map(fleet, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     mr_slam("run", fleet / "ada", "--out", first)
     saved = (first / "map.db").read_bytes()
+    mr_slam("run", "--map", first / "map.db", "--out", tmp_path / "again")
+    assert trajectory_files(tmp_path / "again") == trajectory_files(first)
     mr_slam("run", fleet / "bob", "--map", first / "map.db", "--out", second)
     assert summary(second)["maps"] == [["ada", "bob"]]
     assert (first / "map.db").read_bytes() == saved

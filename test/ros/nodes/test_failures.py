@@ -1,18 +1,17 @@
 """The real nodes, while links, processes and the disk fail."""
 
-import os
 import resource
 import shutil
-import signal
+import sys
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from std_msgs.msg import UInt8MultiArray
 from std_srvs.srv import Trigger
+from visualization_msgs.msg import Marker
 
 from mr_slam_descriptors.protocol.codec import decode
 from mr_slam_descriptors.protocol.faults import Faults
@@ -20,14 +19,12 @@ from mr_slam_descriptors.robot.uplink.outbox import Outbox
 from mr_slam_descriptors.ros.launch.euroc import euroc_processes
 from mr_slam_descriptors.ros.launch.machines import robot_processes, server_processes
 from mr_slam_descriptors.ros.topics.transport import bytes_message
-from mr_slam_descriptors.server.ingest.store import Store
 from mr_slam_descriptors.server.server import Server
+from mr_slam_descriptors.server.store.store import Store
 
 from links import BadLink
-from programs import CLIPS, ROOT, score, summary
+from programs import CLIPS, FORMAT_1_MAP, mr_slam, score, summary, trajectory_files
 from scenes import flight_keyframes, landmarks, send, uplink
-
-SAVED = ROOT / "test/server/ingest/map_version_1.db"
 
 
 class Sender:
@@ -51,7 +48,7 @@ class Sender:
 
 def saved_stamps(folder):
     with Store(folder / "map.db") as store:
-        return [decode(data).keyframe.stamp_ns for data in store.messages()]
+        return [decode(data).keyframe.stamp_ns for _, data in store.messages()]
 
 
 @pytest.mark.parametrize("kills", [3, pytest.param(10, marks=pytest.mark.acceptance)])
@@ -91,7 +88,7 @@ def test_a_disk_that_takes_no_more_ends_the_server_clearly(tmp_path, processes, 
 
 
 def test_respawns_that_overwrite_lose_no_map(tmp_path, processes, observer):
-    shutil.copy(SAVED, tmp_path / "map.db")
+    shutil.copy(FORMAT_1_MAP, tmp_path / "map.db")
     server = server_processes({"output": str(tmp_path), "overwrite": "true"})
     sender = Sender(observer, flight_keyframes(landmarks(0), 1, count=5)[0])
     processes.start(server)
@@ -99,7 +96,7 @@ def test_respawns_that_overwrite_lose_no_map(tmp_path, processes, observer):
     processes.kill("server")
     processes.start(server)
     processes.until_logged("server", "listening")
-    assert (tmp_path / "replaced.1" / "map.db").read_bytes() == SAVED.read_bytes()
+    assert (tmp_path / "replaced.1" / "map.db").read_bytes() == FORMAT_1_MAP.read_bytes()
     assert len(saved_stamps(tmp_path / "replaced.2")) == 5
 
 
@@ -127,38 +124,97 @@ def test_a_given_map_is_carried_on_but_never_dropped_for_another(tmp_path, proce
         processes.until_logged("server", "listening")
         processes.until(lambda: sender.step() == 5, pause_s=0.005)
         processes.kill("server")
-    processes.start(server_processes({"output": str(out), "map": str(SAVED)}))
+    processes.start(server_processes({"output": str(out), "map": str(FORMAT_1_MAP)}))
     processes.until(lambda: any(w in processes.log("server") for w in ("error", "listening")))
-    assert f"did not grow from {SAVED}" in processes.log("server")
+    assert f"did not grow from {FORMAT_1_MAP}" in processes.log("server")
     assert len(saved_stamps(out)) == 8
 
 
-def test_the_server_outlives_its_optimiser(tmp_path, processes, observer):
-    processes.start(server_processes({"output": str(tmp_path), "map": str(SAVED)}))
-    processes.until_logged("server", "waiting for")
-    server = processes.running["server"]
+def test_a_copy_over_the_open_map_ends_the_server_clearly(tmp_path, processes):
+    processes.start(server_processes({"output": str(tmp_path), "robots": "ada"}))
+    processes.until_logged("server", "listening")
+    shutil.copyfile(FORMAT_1_MAP, tmp_path / "map.db")
+    assert processes.running["server"].wait(60) == 1
+    assert "another program has written over this map" in processes.log("server")
+    assert "Traceback" not in processes.log("server")
+    assert (tmp_path / "map.db").read_bytes() == FORMAT_1_MAP.read_bytes()
 
-    def kill_an_optimiser():
-        assert server.poll() is None, processes.log("server")
-        observer.call(Trigger, "/mr_slam/adjust")
-        for child in descendants(server.pid):
-            with suppress(ProcessLookupError):
-                os.kill(child, signal.SIGKILL)
-        return "optimiser died" in processes.log("server")
 
-    processes.until(kill_an_optimiser, pause_s=0.5)
+def test_loading_and_saving_a_map_does_not_move_it(tmp_path, processes, observer):
+    first, second = tmp_path / "first", tmp_path / "second"
+    mr_slam("run", "--map", FORMAT_1_MAP, "--out", first)
+    processes.start(server_processes({"output": str(second), "map": str(first / "map.db")}))
+    assert observer.call(Trigger, "/mr_slam/save").success
+    assert trajectory_files(second) == trajectory_files(first)
     processes.interrupt()
     processes.finish()
-    assert summary(tmp_path)["maps"] == [["ada", "bob"]]
+    assert trajectory_files(second) == trajectory_files(first)
 
 
-def descendants(pid):
-    found = []
-    with suppress(OSError):  # it may end meanwhile
-        for file in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in map(int, file.read_text().split()):
-                found += [*descendants(child), child]
-    return found
+def altered_server(output, change):
+    """Return the server's process, with some Python that runs before the node starts."""
+    (server,) = server_processes({"output": str(output)})
+    code = f"{change}\nfrom mr_slam_descriptors.ros.__main__ import server\nserver()"
+    (script := output / "altered.py").write_text(code)
+    options = server.command[server.command.index("--ros-args") :]
+    return [replace(server, command=[sys.executable, str(script), *options])]
+
+
+def test_an_error_in_mapping_ends_the_server_with_one_line(tmp_path, processes, observer):
+    change = "from mr_slam_descriptors.server.mapper import Mapper\nMapper.add = lambda *_: 1 / 0"
+    sender = Sender(observer, flight_keyframes(landmarks(0), 1, count=5)[0])
+    processes.start(altered_server(tmp_path, change))
+    server = processes.running["server"]
+    processes.until(lambda: sender.step() and server.poll() is not None, pause_s=0.005)
+    last_line = processes.log("server").splitlines()[-1]
+    assert (server.returncode, "Traceback" in processes.log("server")) == (1, False)
+    assert last_line.startswith("error: mapping failed in altered.py:2 (ZeroDivisionError")
+    assert len(saved_stamps(tmp_path)) >= sender.step()
+
+
+# The function says that it has been called, and returns only once the test lets it.
+STALL = """
+import pathlib, time
+from mr_slam_descriptors.{module} import {owner} as owner
+def stalled(*arguments, usual=owner.{function}):
+    pathlib.Path("{folder}/stalled").touch()
+    while not pathlib.Path("{folder}/go").exists():
+        time.sleep(0.01)
+    return usual(*arguments)
+owner.{function} = stalled
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "owner", "function"),
+    [
+        ("server.mapper", "Mapper", "add"),
+        ("results", "results", "report"),
+        ("ros.topics", "live_view", "read_maps"),
+    ],
+    ids=["mapping", "saving", "drawing"],
+)
+def test_acknowledgements_wait_for_no_other_work(
+    tmp_path, processes, observer, module, owner, function
+):
+    keyframes = flight_keyframes(landmarks(0), 1, count=20)[0]
+    change = STALL.format(module=module, owner=owner, function=function, folder=tmp_path)
+    sender = Sender(observer, keyframes[:5])
+    observer.collect(Marker, "/mr_slam/loops")
+    processes.start(altered_server(tmp_path, change))
+    processes.until(lambda: sender.step() == 5, pause_s=0.005)
+    with ThreadPoolExecutor() as thread:
+        saving = function == "report" and thread.submit(observer.call, Trigger, "/mr_slam/save")
+        try:
+            processes.until((tmp_path / "stalled").exists)
+            for keyframe in keyframes[5:]:
+                sender.outbox.put(uplink(keyframe))
+            processes.until(lambda: sender.step() == 20, pause_s=0.005)
+        finally:
+            (tmp_path / "go").touch()
+    assert not saving or saving.result().success
+    assert observer.call(Trigger, "/mr_slam/save").success
+    assert summary(tmp_path)["robots"]["ada"]["keyframes"] == 20
 
 
 def test_a_killed_robot_rejoins_the_map_and_a_namesake_is_refused(fleet, tmp_path, processes):

@@ -63,6 +63,7 @@ def test_a_bag_and_a_folder_make_one_map_and_the_topics_tell_the_truth(
     totals = summary(out)
     assert totals["maps"] == [["ada", "bob"]]
     assert totals["robots"]["ada"]["ate_m"] < 0.04
+    assert totals["robots"]["ada"]["live_ate_m"] == totals["joint_live_ate_m"][0] < 0.1
     assert [(r["frames"], r["lost_messages"]) for r in totals["robots"].values()] == [(160, 0)] * 2
     # DDS may discover the observer late, so it need not have heard the first messages.
     sizes = {decode(each.data.tobytes()).sequence: len(each.data) for each in keyframes}
@@ -76,6 +77,8 @@ def test_a_bag_and_a_folder_make_one_map_and_the_topics_tell_the_truth(
     np.testing.assert_allclose(xyz(last.pose.pose.position), expected, atol=1e-4)
     expected = position_on(out / "ada.tum", placed.header)
     np.testing.assert_allclose(xyz(placed.pose.position), expected, atol=0.15)
+    expected = position_on(out / "ada.live.tum", placed.header)
+    np.testing.assert_allclose(xyz(placed.pose.position), expected, atol=1e-4)
 
     jumps_m = []
     for name, T_base_imu in (("ada", np.eye(4)), ("bob", T_BASE_IMU)):
@@ -120,7 +123,7 @@ def test_a_late_server_finds_the_robot_serves_requests_and_saves_on_ctrl_c(
     )
     assert observer.call(Trigger, "/mr_slam/save").success
     assert summary(tmp_path)["maps"] == [["bob"]]
-    assert "adjusting 1 map" in observer.call(Trigger, "/mr_slam/adjust").message
+    assert "has started" in observer.call(Trigger, "/mr_slam/adjust").message
     processes.until_logged("server", "is done")
     processes.interrupt()
     processes.finish()

@@ -13,7 +13,7 @@ BOB, S = encode(uplink(KEYFRAME, "bob")), 10**9
 
 
 def from_boot_id(boot_id, keyframe=KEYFRAME, sequence=0):
-    return encode(replace(uplink(keyframe, sequence=sequence), run=boot_id))
+    return encode(replace(uplink(keyframe, sequence=sequence), boot_id=boot_id))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,8 @@ def test_a_bad_message_is_refused_with_one_line_and_the_rest_carry_on(data, comp
     for sequence in range(3):
         assert server.receive("ada", from_boot_id(0, sequence=sequence), 0)
         assert server.receive("bob", data, 0) is None
-    assert (list(server.robots), len(server.sessions[0].keyframes)) == (["ada"], 3)
+    assert list(server.ingest.robots) == ["ada"]
+    assert server.mapper.atlas.sessions["keyframes"].tolist() == [3]
     assert [complaint in line for line in caplog.messages] == [True]
 
 
@@ -49,13 +50,13 @@ def test_a_restarted_robot_gets_its_name_back_without_complaint(caplog):
     assert server.receive("ada", from_boot_id(1), 0)
     assert [bool(server.receive("ada", from_boot_id(2), at * S)) for at in (2, 4, 7)] == [0, 0, 1]
     assert server.receive("ada", from_boot_id(2, None, sequence=1), 8 * S)
-    assert server.receive("ada", from_boot_id(3), 8 * S)  # at once, after a farewell
-    assert (caplog.messages, server.robots["ada"].statistics.frames) == ([], 30)
+    assert server.receive("ada", from_boot_id(3), 8 * S)  # at once, after an end-of-stream message
+    assert (caplog.messages, server.ingest.robots["ada"].statistics.frames) == ([], 30)
 
 
 def test_a_flood_is_cut_to_the_limit_and_spares_the_others(caplog):
-    server, farewell = Server(), from_boot_id(0, None)
-    taken = sum(bool(server.receive("ada", farewell, n * S // 1000)) for n in range(3000))
+    server, last = Server(), from_boot_id(0, None)
+    taken = sum(bool(server.receive("ada", last, n * S // 1000)) for n in range(3000))
     assert taken == pytest.approx((5 + 3) * gate.MAX_MESSAGES_PER_S, abs=2)
     assert server.receive("bob", BOB, 3 * S)
     assert ["200 messages a second" in line for line in caplog.messages] == [True]
@@ -70,7 +71,7 @@ def test_robots_and_sessions_past_their_limits_are_refused(monkeypatch, caplog):
     assert ["at most" in line for line in caplog.messages] == [True, True]
 
 
-def test_a_stray_farewell_does_not_decide_the_maps_model():
+def test_a_stray_end_of_stream_message_does_not_decide_the_maps_model():
     assert (server := Server()).receive("cyd", encode(uplink(None, "cyd", model=8)), 0)
     assert server.receive("bob", BOB, 0)
 
@@ -78,4 +79,4 @@ def test_a_stray_farewell_does_not_decide_the_maps_model():
 def test_equal_descriptors_enter_the_index_once():
     blank = replace(KEYFRAME.tracks, descriptors=0 * KEYFRAME.tracks.descriptors)
     (server := Server()).receive("ada", from_boot_id(0, replace(KEYFRAME, tracks=blank)), 0)
-    assert len(server.closer.index) == 1
+    assert len(server.mapper._recogniser.index) == 1
