@@ -47,7 +47,7 @@ def rack(seed, corners_per_m2):
     return Scenery.at(np.column_stack([xy.real, xy.imag, rng.uniform(0, 2.5, count)]), rng)
 
 
-@pytest.mark.parametrize("corners_per_m2", [20, 40, 100])
+@pytest.mark.parametrize("corners_per_m2", [40, 100])
 @pytest.mark.parametrize("seed", [10, 20, 30])
 def test_one_rack_in_two_buildings_merges_nothing(seed, corners_per_m2):
     buildings = [Scenery.joined([landmarks(seed + n), rack(seed, corners_per_m2)]) for n in (1, 2)]

@@ -131,7 +131,7 @@ def test_the_imu():
 
 
 def preintegrate(gyro, accel, period_s=0.4):
-    """Integrate samples (N, 3) at their midpoints, and return the rotation, velocity and position."""
+    """Integrate samples (N, 3), and return the rotation vector, the velocity and the position."""
     dt, R, v, p = period_s / len(gyro), np.eye(3), np.zeros(3), np.zeros(3)
     for half_turn, force in zip(exp_so3(gyro * dt / 2), accel, strict=True):
         gained = R @ half_turn @ force * dt
@@ -156,7 +156,7 @@ def test_a_change_of_the_bias_acts_as_integrating_the_samples_again(term):
 
 
 class SmallBundle:
-    """Four cameras that see twelve points. The blocks are the poses, the extrinsics and the lens."""
+    """Four cameras see twelve points. The blocks are the poses, the extrinsics and the lens."""
 
     WIDTH, NOISE_RAD = 2.0, 2e-5
 
