@@ -25,6 +25,7 @@ class Database:
         self.name = str(path or ":memory:")
         self._lock, self._next_in_line = threading.Lock(), threading.Lock()
         self._failure: InputError | None = None
+        self._closed = False
         with as_input_error(f"{path}: cannot open the map", sqlite3.Error), ExitStack() as on_error:
             self._file = MapFile(path) if path and not copy else None
             unnamed = schema.TEMPORARY if copy else ":memory:"
@@ -41,11 +42,16 @@ class Database:
             on_error.pop_all()
 
     def close(self) -> None:
+        """End the writing, and let go of the file. The map can still be read afterwards."""
+        if self._closed:
+            return
         try:
             if not self._failure:
                 self.keep_on_disk()
         finally:
-            self._release()
+            self._closed, self._failure = True, InputError(f"{self.name}: the map has been closed")
+            if self._file:
+                self._release()
 
     def save_as(self, path: Path) -> None:
         with self._turn():
@@ -57,8 +63,14 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._turn(), as_input_error(f"{self.name}: cannot read the map", sqlite3.Error):
+        if self._closed and self._file:
+            with reading(self._file.path) as db:
+                yield db
+        elif self._closed:
             yield self._db
+        else:
+            with self._turn(), as_input_error(f"{self.name}: cannot read the map", sqlite3.Error):
+                yield self._db
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:

@@ -23,7 +23,7 @@ class MapFile:
             self.db.executescript(
                 "PRAGMA locking_mode=EXCLUSIVE; PRAGMA synchronous=FULL; "
                 "PRAGMA secure_delete=OFF; "  # Debian's default writes zeros over each old chunk
-                "BEGIN EXCLUSIVE; COMMIT"
+                "BEGIN EXCLUSIVE; ROLLBACK"  # a commit would edit a truncated file's header
             )
             # It stays open, as closing any descriptor of a file drops the process's locks on it.
             self._descriptor = os.open(path, os.O_RDONLY)

@@ -75,6 +75,15 @@ def test_a_session_goes_on_from_a_snapshot_and_the_tail(flights, tmp_path, monke
     assert server.ingest.robots["bob"].lost_messages == 0
 
 
+def test_redundant_keyframes_outlast_restarts_and_snapshots_each_once(parked, tmp_path):
+    for first in (0, 4, 8):
+        with Store(tmp_path / "map.db") as store:
+            send(server := Server(store), "ada", parked[first : first + 3], first=first)
+            server.save()
+            send(server, "ada", parked[first + 3 : first + 4], first=first + 3)
+    assert len(server.mapper.atlas.keyframes) < len(only_map(tmp_path / "map.db").poses) == 12
+
+
 def test_a_session_without_loops_keeps_its_place_over_a_restart(saved):
     strange, placements = flight_keyframes(landmarks(1), 3, count=1)[0], []
     for _ in range(2):

@@ -10,6 +10,7 @@ import pytest
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.protocol.codec import decode, encode
+from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.server.server import Server
 from mr_slam_descriptors.server.store.store import Store
 
@@ -124,6 +125,16 @@ def test_a_map_that_is_written_over_is_an_error_and_is_left(saved, flights, tmp_
             with pytest.raises(InputError, match=r"live\.db: another program has written over"):
                 use()
     assert path.read_bytes() == other
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_a_closed_store_can_be_read_but_takes_no_more(parked, flights, tmp_path, on_disk):
+    with Store(tmp_path / "map.db" if on_disk else None) as store:
+        send(server := Server(store), "ada", parked)
+        server.save()
+    assert len(server.mapper.atlas.keyframes) < len(read_maps(server)[0].poses) == 12
+    with pytest.raises(InputError, match="has been closed"):
+        send(server, "bob", flights["bob"])
 
 
 def test_a_thread_that_waits_for_the_store_gets_the_next_turn():
