@@ -76,11 +76,11 @@ def test_a_session_goes_on_from_a_snapshot_and_the_tail(flights, tmp_path, monke
 
 
 def test_redundant_keyframes_outlast_restarts_and_snapshots_each_once(parked, tmp_path):
-    for first in (0, 4, 8):
+    for first, last in ((0, 9), (10, 11)):
         with Store(tmp_path / "map.db") as store:
-            send(server := Server(store), "ada", parked[first : first + 3], first=first)
+            send(server := Server(store), "ada", parked[first:last], first=first)
             server.save()
-            send(server, "ada", parked[first + 3 : first + 4], first=first + 3)
+            send(server, "ada", [parked[last]], first=last)
     assert len(server.mapper.atlas.keyframes) < len(only_map(tmp_path / "map.db").poses) == 12
 
 
