@@ -23,7 +23,13 @@ from mr_slam_descriptors.ros.launch.processes import Process
 
 from bags import write_bag, write_kalibr
 from links import write_drifting_odometry
-from programs import CLIPS, MR_SLAM, assert_clips_make_one_good_map, summary
+from programs import (
+    CLIPS,
+    MR_SLAM,
+    assert_clips_make_one_good_map,
+    assert_summary_agrees_with_the_scorer,
+    summary,
+)
 from ros_tools import matrix
 
 T_BASE_IMU = from_vector(np.array([0.1, 0.2, 0.5, 0.3, 0.0, 0.1]))
@@ -140,7 +146,8 @@ def test_a_late_server_finds_the_robot_serves_requests_and_saves_on_ctrl_c(
 def test_three_real_robots_build_one_map_in_real_time(
     clips, blind_clips, tmp_path, processes, kind
 ):
-    paths, suffix = [blind_clips / name for name in CLIPS], ".bag" * (kind == "ros1")
+    source, suffix = clips if kind == "folders" else blind_clips, ".bag" * (kind == "ros1")
+    paths = [source / name for name in CLIPS]
     if kind != "folders":
         paths = [write_bag(path, tmp_path / f"{path.name}{suffix}", kind) for path in paths]
     processes.start(
@@ -148,6 +155,8 @@ def test_three_real_robots_build_one_map_in_real_time(
     )
     processes.finish()
     assert_clips_make_one_good_map(tmp_path, clips)
+    if kind == "folders":  # only these give the server ground truth to score against
+        assert_summary_agrees_with_the_scorer(tmp_path, paths)
 
 
 @pytest.mark.acceptance

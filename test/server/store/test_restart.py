@@ -75,13 +75,14 @@ def test_a_session_goes_on_from_a_snapshot_and_the_tail(flights, tmp_path, monke
     assert server.ingest.robots["bob"].lost_messages == 0
 
 
-def test_redundant_keyframes_outlast_restarts_and_snapshots_each_once(parked, tmp_path):
-    for first, last in ((0, 9), (10, 11)):
-        with Store(tmp_path / "map.db") as store:
-            send(server := Server(store), "ada", parked[first:last], first=first)
-            server.save()
-            send(server, "ada", [parked[last]], first=last)
-    assert len(server.mapper.atlas.keyframes) < len(only_map(tmp_path / "map.db").poses) == 12
+@pytest.mark.parametrize("saved_at", [4, 12], ids=["in the tail", "in the snapshot"])
+def test_redundant_keyframes_outlast_restarts(parked, tmp_path, saved_at):
+    with Store(tmp_path / "map.db") as store:
+        send(server := Server(store), "ada", parked[:saved_at])
+        server.save()
+        send(server, "ada", parked[saved_at:], first=saved_at)
+    assert len(server.mapper.atlas.keyframes) < 12
+    assert [len(only_map(tmp_path / "map.db").poses) for _ in range(2)] == [12, 12]
 
 
 def test_a_session_without_loops_keeps_its_place_over_a_restart(saved):
