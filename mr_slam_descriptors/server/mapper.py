@@ -10,6 +10,7 @@ from mr_slam_descriptors.numerics.geometry import inverse, level_alignment
 from mr_slam_descriptors.numerics.stage_timer import StageTimer
 from mr_slam_descriptors.protocol.records import UNPLACED, Placement, SessionId, Uplink
 from mr_slam_descriptors.server.loops import merge_audit
+from mr_slam_descriptors.server.loops.evidence import is_supported
 from mr_slam_descriptors.server.loops.localisation import Location, locate
 from mr_slam_descriptors.server.loops.loop_closing import close_loop
 from mr_slam_descriptors.server.loops.loop_counts import LoopCounts, Stage
@@ -30,7 +31,6 @@ from mr_slam_descriptors.server.store.map_snapshot import MapSnapshots
 # How far a prediction may be off, in rad and as a share of the scene's depth: if the previous
 # keyframe was tracked against the map, and if it was not.
 _TRACKED_DEVIATIONS, _UNTRACKED_DEVIATIONS = 0.005, 0.02
-_WEAK_SHARE = 0.2  # of its chances; aisles that only look alike match this well
 _SEARCH_STRIDE = 4  # a session that is tracked looks for other loops at every so many keyframes
 
 _log = logging.getLogger("mr_slam.server")
@@ -190,7 +190,7 @@ class Mapper:
         far = location.is_far_from(
             inverse(self.atlas.keyframes["T_map_imu"][location.keyframe]) @ T_map_imu
         )
-        weak = location.tracked.inliers < _WEAK_SHARE * location.tracked.chances
+        weak = not is_supported(location.tracked)
         if (far and weak) if streak else (far or weak):
             self._recogniser.suppose(incoming, location)
             return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from mr_slam_descriptors.numerics.geometry import inverse
 from mr_slam_descriptors.server.loops.descriptor_index import DescriptorIndex
-from mr_slam_descriptors.server.loops.evidence import MIN_MATCHED_SHARE, confirms
+from mr_slam_descriptors.server.loops.evidence import confirms, is_supported
 from mr_slam_descriptors.server.loops.local_map import Features, is_recent, local_map, neighbours
 from mr_slam_descriptors.server.loops.localisation import Location, locate
 from mr_slam_descriptors.server.loops.loop_counts import LoopCounts, Stage
@@ -167,7 +167,7 @@ class Recogniser:
 
     def _confirm(self, stream: SessionStream, map_id: int, location: Location) -> bool:
         """Track a hypothesis back through the latest keyframes, and weigh the evidence."""
-        if location.tracked.inliers < MIN_MATCHED_SHARE * location.tracked.chances:
+        if not is_supported(location.tracked):
             return False
         newest, *older = reversed(stream.recent)
         views: list[tuple[Features, Tracked]] = [(newest.features, location.tracked)]

@@ -35,7 +35,7 @@ from mr_slam_descriptors.server.map.tables import NONE
 
 MIN_INLIERS = 15
 
-_BEARING_NOISE_RAD = 0.002  # it includes the offset between two detections of one corner
+_BEARING_NOISE_RAD = 0.003  # it includes the offset between two detections of one corner
 _SCALE_ERROR = 0.06  # between a robot's ranges and the map
 _INLIER_CHI2 = 11.3  # 99% in three dimensions
 # Descriptors of one point differ in about 10 bits, and those of two points in about 30. The
@@ -43,7 +43,9 @@ _INLIER_CHI2 = 11.3  # 99% in three dimensions
 _ROUGH_BITS, _GUIDED_BITS = round(0.27 * DESCRIPTOR_BITS), round(0.35 * DESCRIPTOR_BITS)
 _MIN_ROUGH_MATCHES = 6
 _LEAST_CHANCES = 60  # so that a few matches in a corner of the view prove little
-_KERNEL_CHI2 = 4.0
+_KERNEL_CHI2 = 4.0  # a match counts half at two standard deviations
+# The prediction's uncertainty widens the kernel at first, and is taken out step by step.
+_SLACK_SHARES = np.array([1, 0.5, 0.25, 0.1, 0.03, 0])
 # A descriptor holds for views within this angle, and for ranges within this factor.
 _MAX_VIEW_CHANGE_RAD, _MAX_RANGE_FACTOR = 0.5, 1.6
 _NEAR_RAD = 0.1  # the map covers a track if it expects a landmark within this angle of it
@@ -56,6 +58,7 @@ class Tracked:
     landmarks: np.ndarray  # (tracks,): the inlier of each track, or NONE
     covered: np.ndarray  # (tracks,) bool: the map expects landmarks around the track
     expected: np.ndarray  # the landmarks that should be in view
+    conflicts: int  # tracks that lie just where a landmark does, but look different
 
     @property
     def inliers(self) -> int:
@@ -66,6 +69,11 @@ class Tracked:
         """The number of tracks that could have matched, which the inliers are measured against."""
         return max(int(self.covered.sum()), _LEAST_CHANCES if self.inliers >= MIN_INLIERS else 0)
 
+    @property
+    def support(self) -> int:
+        """The inliers less the conflicts. Look-alike places have corners in the same spots."""
+        return self.inliers - self.conflicts
+
 
 def track(
     features: Features, local: LocalMap, T_map_cam: np.ndarray, deviations: np.ndarray
@@ -73,34 +81,28 @@ def track(
     """Refine a predicted pose, whose standard `deviations` are in rad and m."""
     refined, information = T_map_cam.copy(), np.diag(np.repeat(deviations**-2, 3))
     prior = T_map_cam, information.diagonal().copy()
-    matches = _match(features, local, T_map_cam, deviations[0], deviations[1], _ROUGH_BITS)
+    matches, _ = _match(features, local, T_map_cam, deviations[0], deviations[1], _ROUGH_BITS)
     if np.count_nonzero(matches != NONE) >= _MIN_ROUGH_MATCHES:
-        # The pose's uncertainty widens the kernel at first, and is taken out step by step.
-        _refine(
-            features,
-            local,
-            matches,
-            *prior,
-            np.array([1, 0.5, 0.25, 0.1, 0.03, 0]),
-            refined,
-            information,
-        )
-        matches = _match(features, local, refined, 0.0, 0.0, _GUIDED_BITS)
+        _refine(features, local, matches, *prior, _SLACK_SHARES, refined, information)
+        matches, _ = _match(features, local, refined, 0.0, 0.0, _GUIDED_BITS)
         _refine(features, local, matches, *prior, np.zeros(2), refined, information)
+    matches, bits = _match(features, local, refined, 0.0, 0.0, DESCRIPTOR_BITS)
+    conflicting = (matches != NONE) & (bits > _GUIDED_BITS)
+    matches[conflicting] = NONE
     covered, expected = _coverage(features, local, refined)
-    found = match_at(features, local, refined)
     return Tracked(
-        refined,
-        np.linalg.inv(information),
-        found,
-        covered | (found != NONE),
-        local.landmarks[expected],
+        T_map_cam=refined,
+        covariance=np.linalg.inv(information),
+        landmarks=np.append(local.landmarks, NONE)[matches],
+        covered=covered | (matches != NONE),
+        expected=local.landmarks[expected],
+        conflicts=int(conflicting.sum()),
     )
 
 
 def match_at(features: Features, local: LocalMap, T_map_cam: np.ndarray) -> np.ndarray:
     """Return the landmark that each track matches from a pose that is known well, or NONE."""
-    matches = _match(features, local, T_map_cam, 0.0, 0.0, _GUIDED_BITS)
+    matches, _ = _match(features, local, T_map_cam, 0.0, 0.0, _GUIDED_BITS)
     return np.append(local.landmarks, NONE)[matches]
 
 
@@ -169,10 +171,14 @@ def _match(
     slack_rad: float,
     slack_m: float,
     max_bits: int,
-) -> np.ndarray:
-    """Return the row of `local` that each track matches, or NONE. Matches are mutually best."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row of `local` that each track matches or NONE, and the Hamming distances.
+
+    Each landmark takes its best track, and each track keeps the best landmark that took it.
+    """
     count = len(features.bearings)
     matches, best_costs = np.full(count, NONE), np.full(count, np.inf)
+    distances = np.zeros(count, np.int64)
     rays, cosines, factor = _rays(features, T_map_cam), np.empty(count), np.empty((3, 3))
     for landmark in range(len(local.landmarks)):
         u, range_m = _project(local, landmark, T_map_cam)
@@ -183,7 +189,7 @@ def _match(
         variance = _BEARING_NOISE_RAD**2 + slack_rad**2 + (slack_m**2 + across_m2) / range_m**2
         least_cosine = 1 - _INLIER_CHI2 * variance / 2
         _cosines(rays, u, cosines)
-        best, best_cost = NONE, np.inf
+        best, best_cost, best_bits = NONE, np.inf, 0
         for feature in range(count):
             if cosines[feature] > least_cosine:
                 bits = descriptor_distance(local, landmark, features.descriptors[feature])
@@ -195,10 +201,10 @@ def _match(
                     )
                     chi2 = dot(residual, residual)
                     if chi2 < _INLIER_CHI2 and bits + chi2 < best_cost:
-                        best, best_cost = feature, bits + chi2
+                        best, best_cost, best_bits = feature, bits + chi2, bits
         if best != NONE and best_cost < best_costs[best]:
-            matches[best], best_costs[best] = landmark, best_cost
-    return matches
+            matches[best], best_costs[best], distances[best] = landmark, best_cost, best_bits
+    return matches, distances
 
 
 @kernel(

@@ -26,7 +26,8 @@ def start_session(atlas: Atlas, previous: int, T_odom_imu: np.ndarray, duration_
     session = len(atlas.sessions)
     row = atlas.sessions.append()[0]
     row["map"], row["reference"], row["T_reference_imu"] = session, NONE, T_odom_imu
-    row["T_odom_imu"], row["accelerometer_noise_scale"] = T_odom_imu, 1
+    row["T_odom_imu"] = T_odom_imu
+    row["accelerometer_noise_scale"] = row["odometry_noise_scale"] = 1
     if previous == NONE:
         return session
     before = atlas.sessions.rows[previous]

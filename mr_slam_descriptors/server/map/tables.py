@@ -34,7 +34,9 @@ SESSION = _row(
     ("extrinsics_error", "f8", 6),
     ("lens_error", "f8", 6),
     ("odometry_error", "f8", 6),
+    # Factors on the noise, which bundle adjustment finds from its residuals.
     ("accelerometer_noise_scale", "f8"),
+    ("odometry_noise_scale", "f8"),
 )
 
 # The IMU's preintegration since the previous keyframe.

@@ -25,7 +25,8 @@ from mr_slam_descriptors.numerics.rotations import exp_so3
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.tables import NONE
 from mr_slam_descriptors.server.optimisation.bundle import Bundle, update_landmarks
-from mr_slam_descriptors.server.optimisation.imu_factors import ImuFactors, rescaled_noise
+from mr_slam_descriptors.server.optimisation.imu_factors import ACCELEROMETER_ROWS, ImuFactors
+from mr_slam_descriptors.server.optimisation.noise_scales import ACCELEROMETER, OWN_ODOMETRY, rescale_noise
 from mr_slam_descriptors.server.optimisation.odometry_factors import (
     ODOMETRY_ERROR_DEVIATIONS,
     OdometryFactors,
@@ -303,13 +304,13 @@ class _Problem:
         for kind, name in enumerate(_CALIBRATION):
             atlas.sessions[name][self._sessions] = state.calibration[:, kind]
         if not self._local:
-            residuals = self._imu.linearise(
-                state.T_map_imu, state.v_map, state.biases, self._blocks
-            ).residuals
-            scales, sessions = (
-                atlas.sessions["accelerometer_noise_scale"],
-                self._rows["session"][self._imu.b],
-            )
-            for session in np.unique(sessions):
-                scales[session] = rescaled_noise(scales[session], residuals[sessions == session])
+            self._rescale_noise(state)
         update_landmarks(atlas, self._bundle.landmarks, transform(T_kept_map, state.points))
+
+    def _rescale_noise(self, state: _State) -> None:
+        sessions, session_of = self._atlas.sessions, self._rows["session"]
+        odometry, *others = self._factors(state)
+        own = self._odometry.external
+        rescale_noise(OWN_ODOMETRY, sessions["odometry_noise_scale"], session_of[self._odometry.edges.b[own]], odometry.residuals[own])
+        if len(self._imu.b):
+            rescale_noise(ACCELEROMETER, sessions["accelerometer_noise_scale"], session_of[self._imu.b], others[0].residuals[:, ACCELEROMETER_ROWS])

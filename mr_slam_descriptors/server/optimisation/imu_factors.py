@@ -13,24 +13,13 @@ from mr_slam_descriptors.server.optimisation.pose_factors import whitening
 
 GRAVITY_MAP = np.array([0, 0, -GRAVITY_M_S2])
 
+ACCELEROMETER_ROWS = slice(3, 9)  # of the residuals
+
 _ROTATION, _VELOCITY, _POSITION, _BIAS = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, 15)
 # The steps in which the wire format rounds the motion add this much noise, with a margin.
 _ROUNDING = np.repeat([1e-5, 1e-4, 1e-4], 3)
 # Simpson's rule integrates over the interval: the shares of its length, and their weights.
 _SHARES, _WEIGHTS = np.linspace(0, 1, 5), np.array([1, 4, 2, 4, 1]) / 12
-# The robot inflates its accelerometer's noise fourfold, for vibration. A ground robot has little,
-# and its scale is found several times better without that margin.
-_NOISE_SCALE_RANGE = (0.25, 1.0)
-_TYPICAL_CHI2 = 0.6  # of the fitted velocity and position, in simulation with the true noise
-_LEAST_FACTORS = 20
-
-
-def rescaled_noise(scale: float, residuals: np.ndarray) -> float:
-    """Return a better scale for a session's accelerometer noise, from its fitted residuals."""
-    if len(residuals) < _LEAST_FACTORS:
-        return scale
-    chi2 = np.square(residuals[:, _VELOCITY.start : _POSITION.stop]).sum(axis=1).mean()
-    return float(np.clip(scale * np.sqrt(chi2 / _TYPICAL_CHI2), *_NOISE_SCALE_RANGE))
 
 
 class ImuFactors:

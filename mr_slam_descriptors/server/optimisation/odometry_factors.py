@@ -41,7 +41,9 @@ class OdometryFactors:
         edges = parent_edges(atlas, children, np.where(monocular_inertial, stretch, 0.0))
         a, b = keyframes.searchsorted(edges.a), keyframes.searchsorted(edges.b)
         self.edges = Edges(a, b, edges.T_a_b, edges.covariances)
-        self._whitening = whitening(edges.covariances)
+        self.external = rows["by_odometry"] & atlas.sessions["external"][rows["session"]]
+        scales = np.where(self.external, atlas.sessions["odometry_noise_scale"][rows["session"]], 1)
+        self._whitening = whitening(edges.covariances) / scales[:, None, None]
 
         R_parent_imu, step = edges.T_a_b[:, :3, :3], edges.T_a_b[:, :3, 3]
         up_imu = rows["T_odom_imu"][:, 2, :3]
@@ -52,7 +54,7 @@ class OdometryFactors:
         mapped = atlas.T_a_b(edges.a, edges.b)[:, :3, 3]
         by_error[:, 3:, 0] = -np.einsum("nji,nj->ni", R_parent_imu, mapped)
         by_error[:, :3, 1:4] = -up_imu[:, :, None] * causes[:, None, :]
-        by_error[~(rows["by_odometry"] & atlas.sessions["external"][rows["session"]])] = 0
+        by_error[~self.external] = 0
         self._by_error = self._whitening @ by_error
 
     def linearise(
