@@ -46,16 +46,23 @@ class Factors(NamedTuple):
 
 
 class NormalEquations:
+    """The Hessian and the gradient of a least-squares problem."""
+
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.panels = np.zeros(layout.panel_start[-1])
         self.gradient = np.zeros((len(layout.rank), BLOCK))
 
-    def add(self, factors: Factors) -> None:
-        transposed = factors.jacobians.swapaxes(1, 2)
+    def add(self, factors: Factors, weights: np.ndarray | float = 1.0) -> None:
+        transposed = np.reshape(weights, (-1, 1, 1)) * factors.jacobians.swapaxes(1, 2)
         hessians = transposed @ factors.jacobians
         gradients = (transposed @ factors.residuals[:, :, None])[:, :, 0]
         _add_dense(self.layout, self.panels, self.gradient, factors.blocks, hessians, gradients)
+
+    def absorb(self, other: "NormalEquations") -> None:
+        """Add equations of the same layout."""
+        self.panels += other.panels
+        self.gradient += other.gradient
 
     def solve(self, damping: float) -> np.ndarray:
         """Return the Gauss-Newton step (blocks, 6), which is NaN if the equations are singular.
@@ -77,6 +84,11 @@ def plan_layout(count: int, cliques: Sequence[tuple[np.ndarray, np.ndarray]]) ->
     for blocks, starts in cliques:
         _connect(neighbours, blocks, starts)
     return Layout(*_eliminate(neighbours))
+
+
+def factorisation_flops(layout: Layout) -> float:
+    sizes = np.diff(layout.panel_start).astype(float)
+    return float((sizes**2 / (BLOCK * np.diff(layout.first_rank))).sum())
 
 
 def cliques_of(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

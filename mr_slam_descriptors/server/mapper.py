@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from mr_slam_descriptors.server.map.insertion import insert_keyframe, record_red
 from mr_slam_descriptors.server.map.local_mapping import fuse_with_recent
 from mr_slam_descriptors.server.map.merges import undo_merge
 from mr_slam_descriptors.server.map.stream import IncomingKeyframe, SessionStream
-from mr_slam_descriptors.server.map.tables import CHANGED, CONVERGED, NONE
+from mr_slam_descriptors.server.map.tables import NONE
 from mr_slam_descriptors.server.optimisation import regions
 from mr_slam_descriptors.server.optimisation.bundle import update_landmarks
 from mr_slam_descriptors.server.store.map_snapshot import MapSnapshots
@@ -59,7 +60,7 @@ class Mapper:
             if arrays
             else {}
         )
-        self._credit = state["credit"] if state else 0  # for bundle adjustment, in keyframes
+        self._schedule = regions.Schedule(**state["schedule"]) if state else regions.Schedule()
         self._recogniser = Recogniser(self.atlas, self.counts)
 
     def describe(self) -> tuple[Any, dict[str, np.ndarray]]:
@@ -70,7 +71,7 @@ class Mapper:
         return {
             "sessions": self.session_ids,
             "streams": list(self._streams),
-            "credit": self._credit,
+            "schedule": asdict(self._schedule),
         }, arrays
 
     def add(self, message: Uplink) -> None:
@@ -97,38 +98,24 @@ class Mapper:
                 self._skip(stream, incoming, location)
             else:
                 self._keep(stream, incoming, [each for each in (location, recognised) if each])
-            if not resting and (false_merge := merge_audit.audit(self.atlas, incoming)) is not None:
-                self._undo(false_merge)
+            if not resting:
+                self._undo(merge_audit.audit(self.atlas, incoming))
 
     def improve(self, on_credit: bool) -> bool:
         """Adjust the next region that has changed, and return whether there was one.
 
         With `on_credit`, do so only if the keyframes so far have paid for it.
         """
-        if on_credit and self._credit <= 0:
-            return False
-        pending = np.flatnonzero(self.atlas.keyframes["state"] == CHANGED)
-        if not len(pending):
-            self._credit = min(self._credit, 0)
-            return False
-        region = regions.region_around(self.atlas, pending[0])
         with self.stages("adjustment"):
-            regions.adjust_region(self.atlas, region)
-        if on_credit:
-            self._credit = min(self._credit, regions.MAX_REGION_KEYFRAMES) - regions.cost_of(region)
-        return True
+            return self._schedule.improve(self.atlas, on_credit)
 
     def convergence_steps(self) -> Iterator[None]:
         """Adjust the keyframes that there are now to convergence, and yield after each region."""
-        count = len(self.atlas.keyframes)
-        done = np.zeros(count, bool)
-        while len(
-            pending := np.flatnonzero(~done & (self.atlas.keyframes["state"][:count] < CONVERGED))
-        ):
-            region = regions.region_around(self.atlas, pending[0])
+        steps = regions.convergence_steps(self.atlas)
+        while True:
             with self.stages("adjustment"):
-                regions.converge_region(self.atlas, region)
-            done[region[region < count]] = True
+                if next(steps, None) is None:
+                    return
             yield
 
     def placement(self, session_id: SessionId) -> Placement:
@@ -190,7 +177,7 @@ class Mapper:
         far = location.is_far_from(
             inverse(self.atlas.keyframes["T_map_imu"][location.keyframe]) @ T_map_imu
         )
-        weak = not is_supported(location.tracked)
+        weak = not is_supported([location.tracked])
         if (far and weak) if streak else (far or weak):
             self._recogniser.suppose(incoming, location)
             return None
@@ -217,7 +204,7 @@ class Mapper:
         record_redundant(self.atlas, self.snapshots.unsaved_redundant, stream, location)
         if location:
             self.counts.add(incoming.session, location.keyframe, Stage.ACCEPTED)
-        self._credit += 1
+        self._schedule.earn(kept=False)
 
     def _keep(
         self, stream: SessionStream, incoming: IncomingKeyframe, locations: list[Location]
@@ -227,7 +214,7 @@ class Mapper:
         known = np.zeros(len(incoming.bearings), bool)
         for location in locations:
             with self.stages("pose_graph"), regions.optimiser_may_fail("pose graph"):
-                if self._close_loop(incoming, keyframe, location):
+                if self._close_loop(incoming.session, keyframe, location):
                     known |= location.tracked.landmarks != NONE
         fuse_with_recent(self.atlas, keyframe)
         self._recogniser.add(incoming, keyframe, incoming.renewed & ~known)
@@ -235,33 +222,28 @@ class Mapper:
         if incoming.number % regions.WINDOW_STRIDE == 0:
             with self.stages("local_adjustment"):
                 regions.adjust_window(self.atlas, keyframe)
-        self._credit += regions.CREDIT_PER_KEYFRAME
+        self._schedule.earn(kept=True)
 
-    def _close_loop(self, incoming: IncomingKeyframe, keyframe: int, location: Location) -> bool:
+    def _close_loop(self, session: int, keyframe: int, location: Location) -> bool:
+        """Tie a new keyframe to an earlier pass, unless the map contradicts that."""
         atlas, maps_before = self.atlas, self.atlas.sessions["map"].copy()
         merging = atlas.map_of(location.keyframe) != atlas.map_of(keyframe)
-        if (
-            merging and merge_audit.was_undone(atlas, location.keyframe, keyframe)
-        ) or not close_loop(atlas, keyframe, location):
-            self.counts.add(incoming.session, location.keyframe, Stage.WITHDRAWN)
-            if (
-                not merging
-                and (false_merge := merge_audit.contradict(atlas, incoming.session, location))
-                is not None
-            ):
-                self._undo(false_merge)
+        known_false = merging and merge_audit.was_undone(atlas, location.keyframe, keyframe)
+        if known_false or not close_loop(atlas, keyframe, location):
+            self.counts.add(session, location.keyframe, Stage.WITHDRAWN)
+            if not merging:
+                self._undo(merge_audit.contradict(atlas, session, location))
             return False
-        self.counts.add(incoming.session, location.keyframe, Stage.ACCEPTED)
-        row = atlas.sessions.rows[incoming.session]
-        row["tracked_keyframes"] = max(row["tracked_keyframes"], 1)
-        for session in np.flatnonzero(atlas.sessions["map"] != maps_before).tolist():
-            robot, owner = (
-                self.session_ids[each].robot for each in (session, atlas.sessions["map"][session])
-            )
-            _log.info("%s is now in the map of %s", robot, owner)
+        self.counts.add(session, location.keyframe, Stage.ACCEPTED)
+        for moved in np.flatnonzero(atlas.sessions["map"] != maps_before).tolist():
+            owner = self.session_ids[atlas.sessions["map"][moved]]
+            _log.info("%s is now in the map of %s", self.session_ids[moved].robot, owner.robot)
         return True
 
-    def _undo(self, merge: int) -> None:
+    def _undo(self, merge: int | None) -> None:
+        """Undo a merge that has been found false, if one has."""
+        if merge is None:
+            return
         one, other = (self.session_ids[each].robot for each in self.atlas.merges["sessions"][merge])
         _log.warning(
             "the merge of the maps of %s and %s is contradicted, and has been undone", one, other

@@ -4,8 +4,8 @@ Wherever the map expects landmarks, a track that matches one counts for the pose
 does not counts against it. Two kinds of look-alike must fail:
 
 - An aisle like another has the same racks with other goods. It matches all over the view, but
-  thinly, and many corners lie in the right spots but look different. In two simulated warehouses
-  the support was at most 0.11 of the chances, where true revisits had 0.37, and on real clips 0.27.
+  thinly, and many corners lie in the right spots but look different. In two simulated warehouses,
+  99% of such aisles had a support below 0.13 of their chances. True revisits mostly have over 0.3.
 - A second copy of a poster or a rack matches densely, but only where it stands. So most tracks must
   also lie near some match.
 """
@@ -20,27 +20,40 @@ from mr_slam_descriptors.server.loops.local_map import Features
 from mr_slam_descriptors.server.loops.tracking import MIN_INLIERS, Tracked
 from mr_slam_descriptors.server.map.tables import NONE
 
-_MIN_SUPPORT_SHARE = 0.15
+# A session that is adrift is already in the wrong place, and a wrong loop there can be undone.
+_MIN_SUPPORT_SHARE, _MIN_SUPPORT_SHARE_ADRIFT = 0.2, 0.14
 _MIN_KEYFRAMES = 3  # that have enough inliers
-_MIN_EXPLAINED_SHARE = 0.85  # true revisits on real clips mostly have over 0.9
+_MIN_EXPLAINED_SHARE = 0.7
 _NEAR_SHARE = 0.25  # of a track's range
 
 
-def is_supported(*tracked: Tracked) -> bool:
+def is_supported(tracked: Sequence[Tracked], adrift: bool = False) -> bool:
     """Tell whether keyframes match too much of what the map covers to be in a look-alike."""
-    return sum(each.support for each in tracked) >= _MIN_SUPPORT_SHARE * sum(each.chances for each in tracked)
+    least_share = _MIN_SUPPORT_SHARE_ADRIFT if adrift else _MIN_SUPPORT_SHARE
+    return sum(each.support for each in tracked) >= least_share * sum(
+        each.chances for each in tracked
+    )
 
 
-def confirms(views: Sequence[tuple[Features, Tracked]]) -> bool:
+def confirms(views: Sequence[tuple[Features, Tracked]], adrift: bool) -> bool:
     """Tell whether some keyframes, tracked under one hypothesis, confirm it together."""
     tracked = [each for _, each in views]
-    if sum(each.inliers >= MIN_INLIERS for each in tracked) < _MIN_KEYFRAMES:
-        return False
-    if not is_supported(*tracked):
-        return False
+    enough = sum(each.inliers >= MIN_INLIERS for each in tracked) >= _MIN_KEYFRAMES
+    return (
+        enough and is_supported(tracked, adrift) and _explained_share(views) >= _MIN_EXPLAINED_SHARE
+    )
+
+
+def _explained_share(views: Sequence[tuple[Features, Tracked]]) -> float:
+    """Return the share of the scene that the map covers which lies near some match."""
     points = np.vstack([transform(t.T_map_cam, f.bearings * f.ranges_m[:, None]) for f, t in views])
     ranges_m = np.concatenate([features.ranges_m for features, _ in views])
-    covered = np.concatenate([each.covered for each in tracked])
-    matched = np.concatenate([each.landmarks != NONE for each in tracked])
-    distances_m = KDTree(points[matched]).query(points[covered])[0]
-    return bool(np.mean(distances_m < _NEAR_SHARE * ranges_m[covered]) >= _MIN_EXPLAINED_SHARE)
+    covered = np.concatenate([each.covered for _, each in views])
+    matched = np.concatenate([each.landmarks != NONE for _, each in views])
+    reaches_m = _NEAR_SHARE * ranges_m[covered]
+    explained = KDTree(points[matched]).query(points[covered])[0] < reaches_m
+    # Each part of the scene counts alike, however many corners it has.
+    crowds = KDTree(points[covered]).query_ball_point(
+        points[covered], reaches_m, return_length=True
+    )
+    return float(np.average(explained, weights=1 / crowds))

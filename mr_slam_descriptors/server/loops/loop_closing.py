@@ -37,6 +37,10 @@ def close_loop(atlas: Atlas, keyframe: int, location: Location) -> bool:
         if not bend_to_loop(atlas, loop):
             return False
     atlas.loops.append()[0] = earlier, keyframe, covariance, tracked.inliers
+    session = atlas.sessions.rows[atlas.keyframes["session"][keyframe]]
+    session["tracked_keyframes"] = max(session["tracked_keyframes"], 1)
+    if atlas.keyframes["session"][earlier] != atlas.keyframes["session"][keyframe]:
+        session["adrift"] = False
     matched = tracked.landmarks != NONE
     own = atlas.observations_of(keyframe)["landmark"].astype(np.int64)
     atlas.fuse(own[matched], atlas.current(tracked.landmarks[matched]))

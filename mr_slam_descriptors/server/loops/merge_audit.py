@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from mr_slam_descriptors.server.loops.evidence import is_supported
 from mr_slam_descriptors.server.loops.localisation import Location, locate
+from mr_slam_descriptors.server.loops.tracking import MIN_INLIERS
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.merges import second_side
 from mr_slam_descriptors.server.map.stream import IncomingKeyframe
 
-# True merges match 0.3 to 0.5 of their chances. The bound is far lower, because drift also hides
-# the other side's landmarks until a loop is closed.
-_FALSE_BELOW_SHARE = 0.1
-_SETTLED_MATCHES = 10_000  # a merge that has gathered this many is no longer tested
+# A merge is false once it has missed, in one stretch, this many times what it has ever matched,
+# and at least about ten keyframes' tracks. Drift also hides the other side, until a loop closes.
+_MISSED_PER_MATCHED, _LEAST_MISSED = 2, 1500
+_SETTLED_MATCHES = 20_000  # a merge that has gathered this many is no longer tested
 _SAME_VIEW_DISTANCE = 0.3  # further away, the other side's landmarks may be hidden behind a wall
 _DEVIATIONS = 0.02  # in rad, and as a share of the scene's depth
 # A confirmed loop that contradicts a merge counts like this many keyframes that found nothing.
@@ -39,9 +41,11 @@ def audit(atlas: Atlas, incoming: IncomingKeyframe) -> int | None:
         sessions=other_side,
         within=_SAME_VIEW_DISTANCE,
     )
-    if location:
+    if location and location.tracked.inliers >= MIN_INLIERS and is_supported([location.tracked]):
         merges["matched"][merge] += location.tracked.inliers
-        merges["chances"][merge] += location.tracked.chances
+        merges["missed"][merge] = 0
+    elif location:
+        merges["missed"][merge] += location.tracked.chances - location.tracked.inliers
     return merge if _is_false(atlas, merge) else None
 
 
@@ -56,7 +60,7 @@ def contradict(atlas: Atlas, session: int, location: Location) -> int | None:
             not merges["undone"][merge]
             and len(set(second_side(atlas, merge)[[session, other]])) == 2
         ):
-            merges["chances"][merge] += _CONTRADICTION_WEIGHT * location.tracked.chances
+            merges["missed"][merge] += _CONTRADICTION_WEIGHT * location.tracked.chances
             return merge if _is_false(atlas, merge) else None
     return None
 
@@ -76,6 +80,5 @@ def was_undone(atlas: Atlas, a: int, b: int) -> bool:
 
 
 def _is_false(atlas: Atlas, merge: int) -> bool:
-    return bool(
-        atlas.merges["matched"][merge] < _FALSE_BELOW_SHARE * atlas.merges["chances"][merge]
-    )
+    row = atlas.merges.rows[merge]
+    return bool(row["missed"] > max(_MISSED_PER_MATCHED * row["matched"], _LEAST_MISSED))

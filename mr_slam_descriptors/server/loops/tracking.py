@@ -70,9 +70,9 @@ class Tracked:
         return max(int(self.covered.sum()), _LEAST_CHANCES if self.inliers >= MIN_INLIERS else 0)
 
     @property
-    def support(self) -> int:
-        """The inliers less the conflicts. Look-alike places have corners in the same spots."""
-        return self.inliers - self.conflicts
+    def support(self) -> float:
+        """The inliers, less half the conflicts. A true revisit from another side has some too."""
+        return self.inliers - self.conflicts / 2
 
 
 def track(

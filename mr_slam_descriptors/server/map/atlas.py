@@ -258,7 +258,7 @@ def _fuse(
     for pair in range(len(some)):
         older, newer = min(some[pair], others[pair]), max(some[pair], others[pair])
         kept, gone = landmarks[older], landmarks[newer]
-        both_stand = kept["fused_into"] == NONE and gone["fused_into"] == NONE
+        both_stand = kept["observations"] > 0 and gone["observations"] > 0
         if older == newer or not both_stand or _seen_together(observations, kept, gone):
             continue
         last = i = gone["first_observation"]

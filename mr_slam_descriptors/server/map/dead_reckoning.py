@@ -31,9 +31,12 @@ def start_session(atlas: Atlas, previous: int, T_odom_imu: np.ndarray, duration_
     if previous == NONE:
         return session
     before = atlas.sessions.rows[previous]
+    external = before["external"]
     blind_s = max(duration_s - before["last_duration_s"], 1.0)
     deviations, step = blind_s * _BLIND_RATES, inverse(before["T_odom_imu"]) @ T_odom_imu
-    if ((angle_rad(step), np.linalg.norm(step[:3, 3])) > _RESET_DEVIATIONS * deviations).any():
+    moved = np.array([angle_rad(step), np.linalg.norm(step[:3, 3])])
+    back_at_origin = external and np.linalg.norm(T_odom_imu[:3, 3]) < moved[1] / 2
+    if back_at_origin or (moved > _RESET_DEVIATIONS * deviations).any():
         step = (
             inverse(before["T_odom_imu"])
             @ level_alignment(before["T_odom_imu"], T_odom_imu)
@@ -44,7 +47,7 @@ def start_session(atlas: Atlas, previous: int, T_odom_imu: np.ndarray, duration_
     if blind_s > _MAX_BLIND_S:
         row["T_reference_imu"] = T_map_imu
         return session
-    row["map"], row["reference"] = before["map"], before["reference"]
+    row["map"], row["reference"], row["adrift"] = before["map"], before["reference"], True
     row["T_reference_imu"] = inverse(atlas.keyframes["T_map_imu"][row["reference"]]) @ T_map_imu
     row["variances"] = before["variances"] + deviations**2
     merge = atlas.merges.append()

@@ -26,7 +26,7 @@ def merge_maps(atlas: Atlas, a: int, b: int, T_a_b: np.ndarray, evidence: int) -
     atlas.sessions["map"][atlas.sessions["map"] == gone] = kept
     merge = atlas.merges.append()
     merge["sessions"], merge["keyframes"] = atlas.keyframes["session"][[a, b]], (a, b)
-    merge["matched"] = merge["chances"] = evidence
+    merge["matched"] = evidence
 
 
 def second_side(atlas: Atlas, merge: int) -> np.ndarray:

@@ -29,6 +29,7 @@ SESSION = _row(
     ("T_reference_imu", "f8", (4, 4)),
     ("variances", "f8", 2),  # of that relative pose, in rad² and m²
     ("tracked_keyframes", "i8"),  # how many in a row were tracked against an earlier pass
+    ("adrift", "?"),  # only the restart of its odometry ties it to its map, so its place is rough
     # The calibration as the robot sent it, and the errors that bundle adjustment finds in it.
     ("T_imu_cam", "f8", (4, 4)),
     ("extrinsics_error", "f8", 6),
@@ -111,7 +112,7 @@ MERGE = _row(
     ("restart", "?"),  # the second session's odometry carries on from the first's
     ("undone", "?"),
     ("matched", "i8"),  # tracks of one side that matched landmarks of the other
-    ("chances", "i8"),  # and those that could have
+    ("missed", "i8"),  # those that should have, since the last keyframe that bore the merge out
 )
 
 # The code of a whole image, from a place model.

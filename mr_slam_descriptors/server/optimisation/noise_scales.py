@@ -23,7 +23,9 @@ ACCELEROMETER = NoiseModel(least_scale=0.25, typical_chi2=0.6)
 OWN_ODOMETRY = NoiseModel(least_scale=0.3, typical_chi2=2.5)
 
 
-def rescale_noise(model: NoiseModel, scales: np.ndarray, sessions: np.ndarray, residuals: np.ndarray) -> None:
+def rescale_noise(
+    model: NoiseModel, scales: np.ndarray, sessions: np.ndarray, residuals: np.ndarray
+) -> None:
     """Update the sessions' `scales` in place, from whitened residuals and the session of each."""
     counts = np.bincount(sessions, minlength=len(scales))
     totals = np.bincount(sessions, np.square(residuals).sum(axis=1), len(scales))

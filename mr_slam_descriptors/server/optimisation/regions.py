@@ -1,30 +1,35 @@
 """Chooses the pieces of a map that bundle adjustment works on, and when.
 
-Each piece has a bounded size, and each new keyframe pays for a bounded amount of work. So the cost
-of a keyframe does not grow with the map.
+Each piece takes a bounded amount of work, and each new keyframe pays for a bounded amount. So the
+cost of a keyframe does not grow with the map. Work is counted in floating-point operations for one
+step, and not by the clock, so that results do not depend on the machine.
 """
 
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.local_mapping import fuse_with_other_passes, predecessors
-from mr_slam_descriptors.server.map.tables import ADJUSTED, CONVERGED, NONE
-from mr_slam_descriptors.server.optimisation.bundle_adjustment import PARTS, bundle_adjust
+from mr_slam_descriptors.server.map.tables import ADJUSTED, CHANGED, CONVERGED, NONE
+from mr_slam_descriptors.server.optimisation.bundle_adjustment import THREADS, BundleAdjustment
 from mr_slam_descriptors.server.optimisation.pose_graph import keyframe_graph
 
-MAX_REGION_KEYFRAMES = 3000  # such a region takes a few seconds, and a few hundred megabytes
 # A session's newest keyframes are adjusted at every second one. Longer windows gained nothing.
 WINDOW_KEYFRAMES, WINDOW_STRIDE = 8, 2
-# Each keyframe that the map keeps pays for adjusting this many, and a redundant one for one. More
-# lowers the live error a little, and costs CPU.
-CREDIT_PER_KEYFRAME = 10
-_LEAST_COST = 40  # the fixed cost of an adjustment, in keyframes
+MAX_REGION_KEYFRAMES = 3000
+# A step of the first takes about a second. Corrections wait for it, and memory grows with it.
+_MAX_QUICK_WORK, _MAX_FINAL_WORK = 25e9, 50e9
+# What a keyframe pays if the map keeps it, and if not. More lowers the live error a little.
+CREDIT_PER_KEYFRAME, _CREDIT_PER_REDUNDANT_KEYFRAME = 70e6, 2e6
+# Work grows about as the square of the size of a region. The margin spares a second try.
+_SIZE_EXPONENT, _MARGIN = 0.5, 0.9
+_LEAST_WORK = 200e6  # the fixed cost of an adjustment
 # The widths of the Cauchy kernel, step by step. A wide first step lets new matches pull.
 _QUICK_WIDTHS, _FINAL_WIDTHS = (2.0, 1.0), (2.0, *[0.7] * 8)
 
@@ -46,36 +51,78 @@ def adjust_window(atlas: Atlas, newest: int) -> None:
     window = window[atlas.keyframes["parent"][window] != NONE]  # a map's first holds the frame
     if len(window):
         with optimiser_may_fail("local bundle adjustment"):
-            bundle_adjust(atlas, window, _QUICK_WIDTHS, local=True)
+            BundleAdjustment(atlas, window, local=True).run(_QUICK_WIDTHS)
 
 
-def region_around(atlas: Atlas, keyframe: int) -> np.ndarray:
-    """Return a keyframe's whole map or, if that is too large, the part that is nearest to it."""
-    keyframes = atlas.keyframes_in(int(atlas.map_of(keyframe)))
-    if len(keyframes) > MAX_REGION_KEYFRAMES:
-        hops = dijkstra(keyframe_graph(atlas), directed=False, indices=keyframe, unweighted=True)
-        keyframes = np.sort(
-            keyframes[np.argsort(hops[keyframes], kind="stable")[:MAX_REGION_KEYFRAMES]]
+@dataclass
+class Schedule:
+    """The state of the continuous adjustment."""
+
+    credit: float = 0.0
+    region_keyframes: int = MAX_REGION_KEYFRAMES  # the size to try next
+
+    def earn(self, kept: bool) -> None:
+        earned = CREDIT_PER_KEYFRAME if kept else _CREDIT_PER_REDUNDANT_KEYFRAME
+        self.credit = min(self.credit + earned, _MAX_QUICK_WORK)
+
+    def improve(self, atlas: Atlas, on_credit: bool) -> bool:
+        """Quickly adjust the region around the oldest change, and return whether there was one.
+
+        With `on_credit`, do so only if the keyframes so far have paid for it.
+        """
+        if on_credit and self.credit <= 0:
+            return False
+        pending = np.flatnonzero(atlas.keyframes["state"] == CHANGED)
+        if not len(pending):
+            self.credit = min(self.credit, 0)
+            return False
+        region, work = (
+            _region_around(atlas, int(pending[0]), self.region_keyframes),
+            _MAX_QUICK_WORK,
         )
-    return keyframes
+        with optimiser_may_fail("bundle adjustment"):
+            adjustment = _within(_MAX_QUICK_WORK, atlas, region)
+            region, work = adjustment.free, max(adjustment.work, _LEAST_WORK)
+            growth = (_MAX_QUICK_WORK / work) ** _SIZE_EXPONENT * _MARGIN
+            self.region_keyframes = max(round(len(region) * growth), len(region))
+            if len(region) == len(atlas.keyframes_in(int(atlas.map_of(pending[0])))):
+                self.region_keyframes = MAX_REGION_KEYFRAMES  # a small map says little of a large
+            adjustment.run(_QUICK_WIDTHS)
+        atlas.keyframes["state"][region] = ADJUSTED
+        if on_credit:
+            self.credit -= work
+        return True
 
 
-def cost_of(region: np.ndarray) -> int:
-    return max(len(region), _LEAST_COST)
+def convergence_steps(atlas: Atlas) -> Iterator[np.ndarray]:
+    """Adjust the keyframes that there are now to convergence, and yield each region when done."""
+    tried = atlas.keyframes["state"] == CONVERGED
+    while not tried.all():
+        region = _region_around(atlas, int(tried.argmin()), MAX_REGION_KEYFRAMES)
+        with optimiser_may_fail("bundle adjustment"), ThreadPoolExecutor(THREADS) as threads:
+            adjustment = _within(_MAX_FINAL_WORK, atlas, region)
+            region = adjustment.free
+            adjustment.run(_QUICK_WIDTHS, threads)
+            for keyframe in region[atlas.keyframes["state"][region] != CONVERGED].tolist():
+                fuse_with_other_passes(atlas, keyframe)
+            BundleAdjustment(atlas, region).run(_FINAL_WIDTHS, threads)
+            atlas.keyframes["state"][region] = CONVERGED
+        tried[region[region < len(tried)]] = True
+        yield region
 
 
-def adjust_region(atlas: Atlas, region: np.ndarray) -> None:
-    """Improve a region quickly."""
-    atlas.keyframes["state"][region] = ADJUSTED
-    with optimiser_may_fail("bundle adjustment"):
-        bundle_adjust(atlas, region, _QUICK_WIDTHS)
+def _region_around(atlas: Atlas, keyframe: int, size: int) -> np.ndarray:
+    """Return up to `size` keyframes of one map, nearest to a keyframe first."""
+    hops = dijkstra(keyframe_graph(atlas), directed=False, indices=keyframe, unweighted=True)
+    in_map = np.flatnonzero(np.isfinite(hops))
+    return in_map[np.argsort(hops[in_map], kind="stable")[: min(size, MAX_REGION_KEYFRAMES)]]
 
 
-def converge_region(atlas: Atlas, region: np.ndarray) -> None:
-    """Match a region's keyframes again, and adjust it to convergence on two cores."""
-    atlas.keyframes["state"][region] = CONVERGED
-    with optimiser_may_fail("bundle adjustment"), ThreadPoolExecutor(PARTS) as threads:
-        bundle_adjust(atlas, region, _QUICK_WIDTHS, threads.map)
-        for keyframe in region.tolist():
-            fuse_with_other_passes(atlas, keyframe)
-        bundle_adjust(atlas, region, _FINAL_WIDTHS, threads.map)
+def _within(max_work: float, atlas: Atlas, nearest_first: np.ndarray) -> BundleAdjustment:
+    """Set up the adjustment of as many of the keyframes as that work allows."""
+    while True:
+        adjustment = BundleAdjustment(atlas, np.sort(nearest_first))
+        if adjustment.work <= max_work or len(nearest_first) == 1:
+            return adjustment
+        share = _MARGIN * (max_work / adjustment.work) ** _SIZE_EXPONENT
+        nearest_first = nearest_first[: max(int(share * len(nearest_first)), 1)]
