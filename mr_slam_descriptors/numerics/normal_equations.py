@@ -8,6 +8,7 @@ SciPy has no sparse Cholesky factorisation, and CHOLMOD's supernodal one has no 
 """
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ FIXED = -1  # stands for the block of a variable that is not being solved for
 _MAX_SUPERNODE_BLOCKS = 16
 # A block joins a supernode if it adds few rows: this many, and this share of those it has.
 _FREE_EXTRA_ROWS, _EXTRA_ROW_SHARE = 2, 0.05
+_LEAST_SHARED_FLOPS = 1e7  # less work is done sooner than it is handed to another thread
 
 
 class Layout(NamedTuple):
@@ -64,13 +66,25 @@ class NormalEquations:
         self.panels += other.panels
         self.gradient += other.gradient
 
-    def solve(self, damping: float) -> np.ndarray:
+    def solve(self, damping: float, helper: Executor | None = None) -> np.ndarray:
         """Return the Gauss-Newton step (blocks, 6), which is NaN if the equations are singular.
 
-        `damping` is added to the diagonal. The equations are overwritten.
+        `damping` is added to the diagonal, and the equations are overwritten. A `helper` thread
+        takes half of each large update. BLAS's own threads stall when the cores are busy.
         """
-        step = -self.gradient
-        _factorise_and_solve(self.layout, self.panels, step, damping)
+        layout, panels, step = self.layout, self.panels, -self.gradient
+        shared = _supernode_flops(layout) > _LEAST_SHARED_FLOPS
+        first = 0
+        for node in np.flatnonzero(shared).tolist() if helper else []:
+            assert helper
+            _factorise(layout, panels, step, damping, first, node)
+            _eliminate_pivots(layout, panels, step, damping, node)
+            other_half = helper.submit(_update_later_panels, layout, panels, node, 1, 2)
+            _update_later_panels(layout, panels, node, 0, 2)
+            other_half.result()
+            first = node + 1
+        _factorise(layout, panels, step, damping, first, len(shared))
+        _substitute_back(layout, panels, step)
         return step
 
 
@@ -87,8 +101,11 @@ def plan_layout(count: int, cliques: Sequence[tuple[np.ndarray, np.ndarray]]) ->
 
 
 def factorisation_flops(layout: Layout) -> float:
-    sizes = np.diff(layout.panel_start).astype(float)
-    return float((sizes**2 / (BLOCK * np.diff(layout.first_rank))).sum())
+    return float(_supernode_flops(layout).sum())
+
+
+def _supernode_flops(layout: Layout) -> np.ndarray:
+    return np.diff(layout.panel_start).astype(float) ** 2 / (BLOCK * np.diff(layout.first_rank))
 
 
 def cliques_of(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -213,27 +230,31 @@ def _panel(layout: Layout, panels: np.ndarray, node: int) -> tuple[np.ndarray, n
     return panel.reshape(-1, BLOCK * pivots), blocks, pivots
 
 
-@kernel_part
-def _subtract_update(
-    layout: Layout, panels: np.ndarray, blocks: np.ndarray, below: np.ndarray
+@kernel(LAYOUT, "f8[::1]", "i8", "i8", "i8")
+def _update_later_panels(
+    layout: Layout, panels: np.ndarray, node: int, part: int, parts: int
 ) -> None:
-    """Subtract the lower triangle of `below @ below.T` from the panels that hold `blocks`."""
-    first = 0
+    """Subtract a factorised supernode's outer product from one part of the later panels."""
+    panel, blocks, pivots = _panel(layout, panels, node)
+    first = pivots
     while first < len(blocks):
-        end = first + 1
-        while end < len(blocks) and (
-            layout.supernode[blocks[end]] == layout.supernode[blocks[first]]
-        ):
+        target, end = layout.supernode[blocks[first]], first + 1
+        while end < len(blocks) and layout.supernode[blocks[end]] == target:
             end += 1
-        update = np.dot(below[BLOCK * first :], below[BLOCK * first : BLOCK * end].T)
-        for i in range(first, len(blocks)):
-            for j in range(first, min(i + 1, end)):
-                offset, stride = locate(layout, blocks[i], blocks[j])
-                for r in range(BLOCK):
-                    source = update[BLOCK * (i - first) + r, BLOCK * (j - first) :]
-                    target = panels[offset + r * stride :]
-                    for c in range(BLOCK):
-                        target[c] -= source[c]
+        if target % parts == part:
+            update = np.dot(panel[BLOCK * first :], panel[BLOCK * first : BLOCK * end].T)
+            for i in range(first, len(blocks)):
+                for j in range(first, min(i + 1, end)):
+                    offset, stride = locate(layout, blocks[i], blocks[j])
+                    for r in range(BLOCK):
+                        row, start = (
+                            np.uint64(BLOCK * (i - first) + r),
+                            np.uint64(offset + r * stride),
+                        )
+                        for c in range(BLOCK):  # unsigned indices spare the check for negative ones
+                            panels[start + np.uint64(c)] -= update[
+                                row, np.uint64(BLOCK * (j - first) + c)
+                            ]
         first = end
 
 
@@ -252,40 +273,51 @@ def _inverse_factor(panel: np.ndarray) -> np.ndarray:
     return inverse
 
 
-@kernel(LAYOUT, "f8[::1]", "f8[:, ::1]", "f8")
-def _factorise_and_solve(layout: Layout, panels: np.ndarray, x: np.ndarray, damping: float) -> None:
-    """Overwrite the right-hand side `x` with the solution.
+@kernel(LAYOUT, "f8[::1]", "f8[:, ::1]", "f8", "i8")
+def _eliminate_pivots(
+    layout: Layout, panels: np.ndarray, x: np.ndarray, damping: float, node: int
+) -> None:
+    """Factorise one panel, and substitute it forward into the right-hand side `x`.
 
-    Each panel ends as the inverse of its diagonal factor, above the factor's other rows.
+    The panel ends as the inverse of its diagonal factor, above the factor's other rows.
     """
-    nodes = len(layout.first_rank) - 1
-    for node in range(nodes):
+    panel, blocks, pivots = _panel(layout, panels, node)
+    width = BLOCK * pivots
+    for k in range(width):
+        panel[k, k] += damping
+    inverse = _inverse_factor(panel)
+    below, solved = np.dot(panel[width:], inverse.T), np.zeros(width)
+    for i in range(width):
+        for k in range(width):
+            panel[i, k] = inverse[i, k]
+            solved[i] += inverse[i, k] * x[blocks[k // BLOCK], k % BLOCK]
+    for i in range(width, len(panel)):
+        total = 0.0
+        for k in range(width):
+            panel[i, k] = below[i - width, k]
+            total += panel[i, k] * solved[k]
+        x[blocks[i // BLOCK], i % BLOCK] -= total
+    for k in range(width):
+        x[blocks[k // BLOCK], k % BLOCK] = solved[k]
+
+
+@kernel(LAYOUT, "f8[::1]", "f8[:, ::1]", "f8", "i8", "i8")
+def _factorise(
+    layout: Layout, panels: np.ndarray, x: np.ndarray, damping: float, first: int, end: int
+) -> None:
+    for node in range(first, end):
+        _eliminate_pivots(layout, panels, x, damping, node)
+        _update_later_panels(layout, panels, node, 0, 1)
+
+
+@kernel(LAYOUT, "f8[::1]", "f8[:, ::1]")
+def _substitute_back(layout: Layout, panels: np.ndarray, x: np.ndarray) -> None:
+    for node in range(len(layout.first_rank) - 2, -1, -1):
         panel, blocks, pivots = _panel(layout, panels, node)
         width = BLOCK * pivots
-        for k in range(width):
-            panel[k, k] += damping
-        inverse = _inverse_factor(panel)
-        below = np.dot(panel[width:], inverse.T)
-        _subtract_update(layout, panels, blocks[pivots:], below)
-        solved = np.zeros(width)
-        for i in range(len(panel)):
-            source, total = inverse[i] if i < width else below[i - width], 0.0
-            for k in range(width):
-                panel[i, k] = source[k]
-                total += source[k] * (x[blocks[k // BLOCK], k % BLOCK] if i < width else solved[k])
-            if i < width:
-                solved[i] = total
-            else:
-                x[blocks[i // BLOCK], i % BLOCK] -= total
-        for k in range(width):
-            x[blocks[k // BLOCK], k % BLOCK] = solved[k]
-    for node in range(nodes - 1, -1, -1):
-        panel, blocks, pivots = _panel(layout, panels, node)
-        width = BLOCK * pivots
-        rest = np.zeros(width)
+        rest, solved = np.zeros(width), np.zeros(width)
         for i in range(width, len(panel)):
             accumulate(rest, panel[i], -x[blocks[i // BLOCK], i % BLOCK])
-        solved = np.zeros(width)
         for i in range(width):
             accumulate(solved, panel[i], rest[i] + x[blocks[i // BLOCK], i % BLOCK])
         for k in range(width):

@@ -23,7 +23,9 @@ from mr_slam_descriptors.server.map.tables import NONE
 # A session that is adrift is already in the wrong place, and a wrong loop there can be undone.
 _MIN_SUPPORT_SHARE, _MIN_SUPPORT_SHARE_ADRIFT = 0.2, 0.14
 _MIN_KEYFRAMES = 3  # that have enough inliers
-_MIN_EXPLAINED_SHARE = 0.7
+# A rack that two simulated buildings shared explained at most 0.53 of the scene, and true revisits
+# explain 0.5 to 1. A loop needs less than a merge, because the pose graph also has to agree.
+_MIN_EXPLAINED_SHARE_TO_MERGE, _MIN_EXPLAINED_SHARE = 0.65, 0.5
 _NEAR_SHARE = 0.25  # of a track's range
 
 
@@ -35,13 +37,12 @@ def is_supported(tracked: Sequence[Tracked], adrift: bool = False) -> bool:
     )
 
 
-def confirms(views: Sequence[tuple[Features, Tracked]], adrift: bool) -> bool:
+def confirms(views: Sequence[tuple[Features, Tracked]], merging: bool, adrift: bool) -> bool:
     """Tell whether some keyframes, tracked under one hypothesis, confirm it together."""
     tracked = [each for _, each in views]
     enough = sum(each.inliers >= MIN_INLIERS for each in tracked) >= _MIN_KEYFRAMES
-    return (
-        enough and is_supported(tracked, adrift) and _explained_share(views) >= _MIN_EXPLAINED_SHARE
-    )
+    least_share = _MIN_EXPLAINED_SHARE_TO_MERGE if merging else _MIN_EXPLAINED_SHARE
+    return enough and is_supported(tracked, adrift) and _explained_share(views) >= least_share
 
 
 def _explained_share(views: Sequence[tuple[Features, Tracked]]) -> float:

@@ -168,7 +168,8 @@ class Recogniser:
     def _confirm(self, stream: SessionStream, map_id: int, location: Location) -> bool:
         """Track a hypothesis back through the latest keyframes, and weigh the evidence."""
         session = self._atlas.sessions.rows[stream.recent[-1].session]
-        adrift = bool(session["adrift"] and session["map"] == map_id)
+        merging = bool(session["map"] != map_id)
+        adrift = bool(session["adrift"]) and not merging
         if not is_supported([location.tracked], adrift):
             return False
         newest, *older = reversed(stream.recent)
@@ -186,4 +187,4 @@ class Recogniser:
                 views.append((incoming.features, found.tracked))
                 if found.tracked.inliers >= _LEAST_INLIERS:
                     T_map_odom = found.tracked.T_map_cam @ inverse(incoming.message.T_odom_cam)
-        return confirms(views, adrift)
+        return confirms(views, merging, adrift)

@@ -5,12 +5,10 @@ The landmarks are eliminated from the normal equations, and are triangulated aga
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from mr_slam_descriptors.numerics.normal_equations import (
     Factors,
@@ -133,8 +131,7 @@ class BundleAdjustment:
             equations.absorb(others.pop())
         for factors in at.factors:
             equations.add(factors, cauchy_weight(_squared(factors)))
-        with threadpool_limits(THREADS) if self._threads else nullcontext():
-            step = equations.solve(_DAMPING)
+        step = equations.solve(_DAMPING, self._threads)
         if not np.isfinite(step).all():
             raise np.linalg.LinAlgError("the normal equations are singular")
         return step
