@@ -65,8 +65,12 @@ def maps() -> None:
 
 
 def fleet() -> None:
-    measure("fleet", 40)
-    measure("fleet", 100, 150, "--seconds", 100)
+    measure("fleet", 10, 100, "--seconds", 120, "--seed", 7)
+
+
+def shift() -> None:
+    measure("shift", "--hours", 2, "--seed", 7)
+    measure("shift", "--hours", 0.56, "--aisles", 41, "--every", 200, "--seed", 7)
 
 
 def descriptors() -> None:
@@ -110,7 +114,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "maps": maps,
     "budget": lambda: measure("budget", *clips(), "--plot", WORK / "budget.svg"),
     "fleet": fleet,
-    "false_loops": lambda: measure("false_loops", SHARED / "data/graphs", "--seeds", 2),
+    "shift": shift,
     "descriptors": descriptors,
     "odometry": odometry,
     "place": place,

@@ -2,12 +2,11 @@
 
     python -m benchmarks.descriptor_in_slam RECORDING...
 
-BRIEF (Calonder et al.) compares box means at 256 pairs of points, so it is one matrix and runs as
-an ONNX model. It gets the student's patches, and the same thresholds as shares of its bits.
+BRIEF (Calonder et al.) compares box means at 64 pairs of points, so it is one matrix and runs as
+an ONNX model. It gets the student's patches, and has as many bits.
 """
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 
@@ -21,15 +20,8 @@ from mr_slam_descriptors.robot.descriptors.patches import SIDE
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import STUDENT
 
-BRIEF_BITS, BOX_PX = 256, 5
+BRIEF_BITS, BOX_PX = 64, 5
 UNLIMITED = 100_000  # an uplink budget, in B/s, that no robot reaches
-# The descriptor's width is a constant. This program changes it before any other module reads it.
-RUN_WITH_WIDTH = """
-from mr_slam_descriptors.protocol import records
-records.DESCRIPTOR_BITS, records.DESCRIPTOR_BYTES = {bits}, {bits} // 8
-from mr_slam_descriptors.cli.main import main
-main()
-"""
 
 
 def brief() -> torch.nn.Module:
@@ -50,10 +42,7 @@ def brief() -> torch.nn.Module:
 def row(
     name: str, bits: int, model: Path, budget: int, recordings: list[str], out: Path
 ) -> list[object]:
-    program = [sys.executable, "-c", RUN_WITH_WIDTH.format(bits=bits)]
-    summary = run(
-        [*recordings, f"--model={model}", f"--max-uplink-bytes-per-s={budget}"], out, program
-    )
+    summary = run([*recordings, f"--model={model}", f"--max-uplink-bytes-per-s={budget}"], out)
     loops = sum(pair["accepted"] for pair in summary["pairs"])
     errors = ", ".join(f"{error_m:.3f}" for error_m in summary["joint_ate_m"])
     sent = total(summary, "uplink_bytes")

@@ -1,100 +1,110 @@
-"""One live server against a simulated fleet, in real time.
+"""One live server against a simulated fleet, in real time, with its store on disk.
 
     python -m benchmarks.fleet ROBOTS... [--seconds 300]
 
-The robots patrol 50 by 50 m of aisles. Their messages are made beforehand, and handed to the
-server when due, without DDS. A correction's age runs from when the last message behind its atlas
-was due. Memory is the sum of the peaks of the server, with those messages, and of its worker.
+The robots patrol 50 by 50 m of aisles. Their messages are made beforehand, and handed to the server
+when due, without DDS. The mapping thread reads the maps every 5 s, as for RViz, and writes all the
+results half way. A wait runs from when a message was due until its acknowledgement. The lag is the
+time that the messages which wait for the mapper took to arrive.
 """
 
 import argparse
 import resource
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.patrols import Patrols
 from benchmarks.tables import print_table
-from mr_slam_descriptors.protocol.codec import encode
-from mr_slam_descriptors.protocol.records import Statistics, Uplink
-from mr_slam_descriptors.results.error import ate_m
-from mr_slam_descriptors.runtime.background import Background
+from mr_slam_descriptors.results.maps import read_maps
+from mr_slam_descriptors.results.results import write_results
+from mr_slam_descriptors.runtime.mapping_thread import MappingThread
 from mr_slam_descriptors.runtime.process import limit_library_threads
-from mr_slam_descriptors.server.optimisation.atlas import Atlas, Snapshot
 from mr_slam_descriptors.server.server import Server
-from mr_slam_descriptors.simulation.motion import Patrol
-from mr_slam_descriptors.simulation.tracks import PERIOD_S, Scenery, TrackSimulation
+from mr_slam_descriptors.server.store.store import Store
+from mr_slam_descriptors.simulation.tracks import PERIOD_S
 
-AISLES = 6
-
-
-class TimedServer(Server):
-    heard_s = asked_s = mapped_s = 0.0  # when the last message was due, at each stage
-
-    def snapshot(self) -> Snapshot | None:
-        self.asked_s = self.heard_s
-        if (snapshot := super().snapshot()) is None:  # no new loop, so the atlas is current
-            self.mapped_s = self.asked_s
-        return snapshot
-
-    def adopt(self, atlas: Atlas) -> None:
-        super().adopt(atlas)
-        self.mapped_s = self.asked_s
+BATCH_S, DRAWING_PERIOD_S = 0.01, 5  # the first is the node's
 
 
-def simulation(robot: int, seconds: float) -> TrackSimulation:
-    scenery, motion = Scenery.warehouse(AISLES, seed=0), Patrol(robot, AISLES, seconds)
-    return TrackSimulation(scenery, motion, round(seconds / PERIOD_S), robot)
+class Result(NamedTuple):
+    robots: int
+    maps: int
+    joint_ate_m: float
+    wait_p99_s: float
+    longest_wait_s: float
+    lag_p95_s: float
+    last_lag_s: float
+    cores: float
+    memory_gb: float
 
 
-def messages(robot: int, seconds: float) -> list[bytes]:
-    keyframes = enumerate(simulation(robot, seconds).keyframes())
-    return [encode(Uplink(f"r{robot}", 0, 0, 0, Statistics(), each, n)) for n, each in keyframes]
-
-
-def serve(streams: list[list[bytes]], seconds: float) -> list[object]:
+def serve(patrols: Patrols, messages: list[tuple[str, bytes]]) -> Result:
     limit_library_threads()
-    server, ages_s, waits_s = TimedServer(), [], []
-    with Background(server).running() as background:
-        start_s = time.monotonic()
-        for turn, data in enumerate(data for row in zip(*streams, strict=True) for data in row):
-            server.heard_s = turn * PERIOD_S / len(streams)
-            time.sleep(max(start_s + server.heard_s - time.monotonic(), 0))
-            server.receive(f"r{turn % len(streams)}", data, time.monotonic_ns())
-            background.poll()
-            now_s = time.monotonic() - start_s
-            ages_s.append(now_s - server.mapped_s)
-            waits_s.append(now_s - server.heard_s)
-    usages = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-    server.optimise()
-    pairs = [(server.trajectory(s), simulation(s.index, seconds).truth()) for s in server.sessions]
-    return [
-        len(streams),
-        len({server.map_id(session) for session in server.sessions}),
-        f"{ate_m(pairs):.2f}",
-        f"{np.percentile(ages_s, 95):.1f}",
-        f"{np.percentile(waits_s, 95):.2f}",
-        *(f"{usage.ru_utime + usage.ru_stime:.0f}" for usage in usages),
-        f"{sum(usage.ru_maxrss for usage in usages) / 2**20:.2f}",
-        f"{len(server.closer.index):,}",
-    ]
+    gap_s = PERIOD_S / patrols.robots
+    waits_s, lags_s, sent, drawn_s, saved = [], [], 0, 0.0, False
+    with tempfile.TemporaryDirectory() as name, Store(Path(name) / "map.db") as store:
+        server = Server(store, deferred=True)
+        with MappingThread(server).running() as mapping:
+            start_s, start_cpu_s = time.monotonic(), time.process_time()
+            while sent < len(messages):
+                time.sleep(max(start_s + sent * gap_s + BATCH_S - time.monotonic(), 0))
+                now_s = time.monotonic() - start_s
+                due = int(now_s / gap_s) + 1
+                assert all(server.receive_all(messages[sent:due], time.monotonic_ns()))
+                waits_s.append(time.monotonic() - start_s - sent * gap_s)
+                lags_s.append(server.backlog * gap_s)
+                sent = due
+                if now_s > drawn_s + DRAWING_PERIOD_S:
+                    drawn_s = now_s
+                    mapping.submit(lambda: read_maps(server))
+                if now_s > patrols.seconds / 2 and not saved:
+                    saved = True
+                    mapping.submit(server.save)
+                    mapping.submit(lambda: write_results(Path(name), server))
+            cores = (time.process_time() - start_cpu_s) / (time.monotonic() - start_s)
+        maps = read_maps(server)
+    return Result(
+        patrols.robots,
+        len(maps),
+        patrols.joint_error_m(maps) or np.nan,
+        float(np.percentile(waits_s, 99)),
+        max(waits_s),
+        float(np.percentile(lags_s, 95)),
+        lags_s[-1],
+        cores,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+    )
 
 
-def row(robots: int, seconds: float) -> list[object]:
-    with ProcessPoolExecutor(initializer=limit_library_threads) as pool:
-        streams = list(pool.map(messages, range(robots), [seconds] * robots))
-    with ProcessPoolExecutor(1) as fresh:  # so that its time and memory are its own
-        return fresh.submit(serve, streams, seconds).result()
+def make_messages(patrols: Patrols) -> list[tuple[str, bytes]]:
+    limit_library_threads()
+    return [message for batch in patrols.rounds() for message in batch]
+
+
+def measure(robots: int, seconds: float, seed: int = 0) -> Result:
+    """Use a process for each step, so that the server's time and memory are its own."""
+    patrols = Patrols(robots, seconds, seed=seed)
+    with ProcessPoolExecutor(1) as maker:
+        messages = maker.submit(make_messages, patrols).result()
+    with ProcessPoolExecutor(1) as fresh:
+        return fresh.submit(serve, patrols, messages).result()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fleets", nargs="+", type=int, metavar="ROBOTS")
     parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    headings = ["Robots", "Maps", "Joint ATE, m", "Age p95, s", "Wait p95, s", "Receiver's CPU, s"]
-    headings += ["Worker's CPU, s", "Memory, GB", "Codes indexed"]
-    print_table(headings, (row(robots, options.seconds) for robots in options.fleets))
+    headings = ["Robots", "Maps", "Joint ATE, m", "Wait p99, s", "Longest wait, s", "Lag p95, s"]
+    results = (measure(robots, options.seconds, options.seed) for robots in options.fleets)
+    rows = ([round(value, 3) for value in result] for result in results)
+    print_table([*headings, "Last lag, s", "Cores", "Memory, GB"], rows)
 
 
 if __name__ == "__main__":

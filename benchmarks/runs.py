@@ -10,8 +10,8 @@ from typing import Any
 MR_SLAM = (sys.executable, "-m", "mr_slam_descriptors")
 
 
-def run(arguments: Sequence[str], out: Path, program: Sequence[str] = MR_SLAM) -> dict[str, Any]:
-    subprocess.run([*program, "run", *arguments, "--out", out], check=True, stdout=sys.stderr)
+def run(arguments: Sequence[str], out: Path) -> dict[str, Any]:
+    subprocess.run([*MR_SLAM, "run", *arguments, "--out", out], check=True, stdout=sys.stderr)
     return json.loads((out / "summary.json").read_text())
 
 

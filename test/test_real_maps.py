@@ -147,8 +147,7 @@ def test_two_clips_whose_odometry_restarts_after_darkness_end_in_one_map(clips, 
 
 
 def test_forty_robots_end_with_one_map():
-    _, maps, error_m, *_, memory_gb, _ = row = fleet.row(robots=40, seconds=300)
-    print(row)
-    assert maps == 1
-    assert float(error_m) < 0.05
-    assert float(memory_gb) < 4
+    print(result := fleet.measure(robots=40, seconds=300))
+    assert result.maps == 1
+    assert result.joint_ate_m < 0.03
+    assert result.memory_gb < 1.5

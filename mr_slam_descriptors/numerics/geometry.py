@@ -68,13 +68,16 @@ def level_alignment(T_a_body: np.ndarray, T_b_body: np.ndarray) -> np.ndarray:
     return pose(R_a_b, T_a_body[:3, 3] - R_a_b @ T_b_body[:3, 3])
 
 
-def fit_level_alignment(T_a_bodies: np.ndarray, T_b_bodies: np.ndarray) -> np.ndarray:
+def fit_level_alignment(
+    T_a_bodies: np.ndarray, T_b_bodies: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Return the T_a_b, of yaw and translation only, that best agrees with many poses in both."""
     p_a, p_b = T_a_bodies[:, :3, 3], T_b_bodies[:, :3, 3]
-    centre_a, centre_b = p_a.mean(axis=0), p_b.mean(axis=0)
+    weights = np.ones(len(p_a)) if weights is None else weights
+    centre_a, centre_b = np.average(p_a, 0, weights), np.average(p_b, 0, weights)
     # The bodies' axes count like points a metre away, which decides where the bodies stand close.
-    axes = np.einsum("nij,nkj->ik", T_a_bodies[:, :3, :3], T_b_bodies[:, :3, :3])
-    correlation = (p_a - centre_a).T @ (p_b - centre_b) + axes
+    axes = np.einsum("n,nij,nkj->ik", weights, T_a_bodies[:, :3, :3], T_b_bodies[:, :3, :3])
+    correlation = weights * (p_a - centre_a).T @ (p_b - centre_b) + axes
     return level_alignment(pose(correlation, centre_a), pose(np.eye(3), centre_b))
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mr_slam_descriptors.numerics.compiled import kernel, kernel_part, record_type
-from mr_slam_descriptors.numerics.vectors import accumulate, cholesky, count_bits
+from mr_slam_descriptors.numerics.vectors import accumulate, bit_of, cholesky, count_bits
 
 BLOCK = 6
 FIXED = -1  # stands for the block of a variable that is not being solved for
@@ -122,18 +122,13 @@ def locate(layout: Layout, a: int, b: int) -> tuple[int, int]:
     return layout.panel_start[node] + BLOCK * layout.row[node, a] * width + column, width
 
 
-@kernel_part
-def _bit(block: int) -> np.uint64:
-    return np.uint64(1) << np.uint64(block & 63)
-
-
 @kernel("void(u8[:, ::1], i8[::1], i8[::1])")
 def _connect(neighbours: np.ndarray, blocks: np.ndarray, starts: np.ndarray) -> None:
     for clique in range(len(starts) - 1):
         for i in range(starts[clique], starts[clique + 1]):
             for j in range(starts[clique], starts[clique + 1]):
                 if blocks[i] != FIXED and blocks[j] != FIXED:
-                    neighbours[blocks[i], blocks[j] >> 6] |= _bit(blocks[j])
+                    neighbours[blocks[i], blocks[j] >> 6] |= bit_of(blocks[j])
 
 
 @kernel_part
@@ -167,17 +162,17 @@ def _eliminate(neighbours: np.ndarray) -> tuple[np.ndarray, ...]:
                 front[word] |= neighbours[pivot, word]
             rank[pivot], supernode[pivot], degrees[pivot] = ranked, nodes, count + 1
             order[ranked] = pivot
-            done[pivot >> 6] |= _bit(pivot)
+            done[pivot >> 6] |= bit_of(pivot)
             ranked, pivot = ranked + 1, -1
             if ranked - first_rank[nodes] < _MAX_SUPERNODE_BLOCKS:
                 fewest = _FREE_EXTRA_ROWS + int(_EXTRA_ROW_SHARE * size) + 1
                 for block in range(count):
-                    if front[block >> 6] & _bit(block) and degrees[block] < size + fewest:
+                    if front[block >> 6] & bit_of(block) and degrees[block] < size + fewest:
                         extra = _count_outside(neighbours[block], front)
                         if rank[block] < 0 and extra < fewest:
                             pivot, fewest = block, extra
         for block in range(count):
-            if front[block >> 6] & _bit(block) and rank[block] < 0:
+            if front[block >> 6] & bit_of(block) and rank[block] < 0:
                 for word in range(words):
                     neighbours[block, word] = (neighbours[block, word] | front[word]) & ~done[word]
                 degrees[block] = _count_outside(neighbours[block], done)
@@ -188,7 +183,7 @@ def _eliminate(neighbours: np.ndarray) -> tuple[np.ndarray, ...]:
     for node in range(nodes):
         rows = 0
         for block in order[first_rank[node] :]:
-            if fronts[node, block >> 6] & _bit(block):
+            if fronts[node, block >> 6] & bit_of(block):
                 row[node, block] = rows
                 rows += 1
     return rank, supernode, first_rank[: nodes + 1], panel_start[: nodes + 1], row

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from threadpoolctl import ThreadpoolController
 
@@ -14,6 +14,7 @@ class StageTimer:
     def __init__(self) -> None:
         self.cpu_s: dict[str, float] = defaultdict(float)
         self._total_s = 0.0
+        self._inside = False
         self._pools = ThreadpoolController()
 
     @contextmanager
@@ -24,8 +25,12 @@ class StageTimer:
         them ten times slower. Outside it, a program that calls the API keeps its own setting.
         """
         start_s = time.thread_time() - self._total_s
-        with self._pools.limit(limits=1):
-            yield
+        outermost, self._inside = not self._inside, True
+        try:
+            with self._pools.limit(limits=1) if outermost else nullcontext():
+                yield
+        finally:
+            self._inside = not outermost
         spent_s = time.thread_time() - self._total_s - start_s
         self.cpu_s[stage] += spent_s
         self._total_s += spent_s

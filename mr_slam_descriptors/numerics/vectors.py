@@ -135,3 +135,9 @@ def count_bits(word: np.uint64) -> int:
         word &= word - np.uint64(1)
         count += 1
     return count
+
+
+@kernel_part
+def bit_of(member: int) -> np.uint64:
+    """Return a member's bit in word `member >> 6` of a bit set."""
+    return np.uint64(1) << np.uint64(member & 63)

@@ -79,22 +79,20 @@ class Mapper:
         if message.keyframe is None:
             self._end_streams(message.robot)
             return
-        with self.stages("tracking"):
-            stream, incoming = self._begin(message)
-            location = self._track(incoming)
+        with self.stages("mapping"):
+            with self.stages("tracking"):
+                stream, incoming = self._begin(message)
+                location = self._track(incoming)
+            with self.stages("loops"):
+                search = not location or incoming.number % _SEARCH_STRIDE == 0
+                recognised = self._recogniser.recognise(stream, location, search)
             resting = upkeep.is_resting(stream)
-        with self.stages("loops"):
-            search = not location or incoming.number % _SEARCH_STRIDE == 0
-            recognised = self._recogniser.recognise(stream, location, search)
             redundant = resting or (
                 location and upkeep.repeats_the_map(self.atlas, incoming, location)
             )
-            if redundant and recognised and not self._is_news(incoming, recognised):
-                recognised = None
-        with self.stages("mapping"):
             if location and not resting:
                 upkeep.fade_landmarks(self.atlas, location)
-            if redundant and not recognised:
+            if redundant and not (recognised and self._is_news(incoming, recognised)):
                 self._skip(stream, incoming, location)
             else:
                 self._keep(stream, incoming, [each for each in (location, recognised) if each])
@@ -106,6 +104,8 @@ class Mapper:
 
         With `on_credit`, do so only if the keyframes so far have paid for it.
         """
+        if on_credit and self._schedule.credit <= 0:
+            return False
         with self.stages("adjustment"):
             return self._schedule.improve(self.atlas, on_credit)
 

@@ -128,14 +128,14 @@ def first_loop_only():
 
 
 def test_a_map_larger_than_a_region_is_adjusted_in_pieces(monkeypatch):
-    sizes, bundle_adjust = [], regions.bundle_adjust
+    sizes, adjustment = [], regions.BundleAdjustment
 
     def counting(atlas, free, *others, **options):
         sizes.append(len(free))
-        bundle_adjust(atlas, free, *others, **options)
+        return adjustment(atlas, free, *others, **options)
 
     monkeypatch.setattr(regions, "MAX_REGION_KEYFRAMES", 40)
-    monkeypatch.setattr(regions, "bundle_adjust", counting)
+    monkeypatch.setattr(regions, "BundleAdjustment", counting)
     (ada, a), (bob, b) = (flight_keyframes(HALL, seed, seed, 70, drift_rad=8e-4) for seed in (1, 2))
     server = serve(ada=ada, bob=bob)
     assert len(list(server.adjustment_steps())) >= 4

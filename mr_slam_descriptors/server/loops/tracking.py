@@ -41,7 +41,8 @@ _INLIER_CHI2 = 11.3  # 99% in three dimensions
 # Descriptors of one point differ in about 10 bits, and those of two points in about 30. The
 # sharper the geometry predicts a match, the more they may differ.
 _ROUGH_BITS, _GUIDED_BITS = round(0.27 * DESCRIPTOR_BITS), round(0.35 * DESCRIPTOR_BITS)
-_MIN_ROUGH_MATCHES = 6
+_MIN_ROUGH_MATCHES = 6  # twice as many as fix a pose
+_MAX_TRIES = 8  # for one landmark; real tracks lie apart, so this only bounds the cost of others
 _LEAST_CHANCES = 60  # so that a few matches in a corner of the view prove little
 _KERNEL_CHI2 = 4.0  # a match counts half at two standard deviations
 # The prediction's uncertainty widens the kernel at first, and is taken out step by step.
@@ -189,13 +190,13 @@ def _match(
         variance = _BEARING_NOISE_RAD**2 + slack_rad**2 + (slack_m**2 + across_m2) / range_m**2
         least_cosine = 1 - _INLIER_CHI2 * variance / 2
         _cosines(rays, u, cosines)
-        best, best_cost, best_bits = NONE, np.inf, 0
+        best, best_cost, best_bits, tries = NONE, np.inf, 0, 0
         for feature in range(count):
             if cosines[feature] > least_cosine:
                 bits = descriptor_distance(local, landmark, features.descriptors[feature])
                 if features.landmarks[feature] == local.landmarks[landmark]:
                     bits = 0
-                if bits <= max_bits:
+                if bits <= max_bits and (tries := tries + 1) <= _MAX_TRIES:
                     residual = _whitened_residual(
                         features, local, feature, landmark, T_map_cam, slack_rad, slack_m, factor
                     )

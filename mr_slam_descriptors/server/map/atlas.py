@@ -8,6 +8,7 @@ from mr_slam_descriptors.numerics.compiled import kernel, kernel_part
 from mr_slam_descriptors.numerics.geometry import from_vector, inverse
 from mr_slam_descriptors.numerics.vectors import (
     Vector,
+    bit_of,
     cholesky,
     column,
     count_bits,
@@ -94,12 +95,16 @@ class Atlas:
         return self.observations.rows[first : first + row["observations"]]
 
     def landmarks_of(self, keyframes: np.ndarray) -> np.ndarray:
-        """Return the landmarks that the keyframes observe, each once."""
-        return np.unique(_observed(self.keyframes.rows, self.observations.rows, keyframes))
+        """Return the landmarks that the keyframes observe, in rising order."""
+        return _observed(
+            self.keyframes.rows, self.observations.rows, keyframes, len(self.landmarks)
+        )
 
     def count_shared(self, keyframes: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
         """Count how many of the landmarks each keyframe observes."""
-        return _count_shared(self.observations.rows, self.landmarks.rows, keyframes, landmarks)
+        return _count_shared(
+            self.keyframes.rows, self.observations.rows, keyframes, landmarks, len(self.landmarks)
+        )
 
     def current(self, landmarks: np.ndarray) -> np.ndarray:
         """Follow landmarks that may have been fused to those that replaced them."""
@@ -144,30 +149,42 @@ class Atlas:
         _fuse(self.keyframes.rows, self.observations.rows, self.landmarks.rows, some, others)
 
 
-@kernel(KEYFRAMES, OBSERVATIONS, "i8[:]")
-def _observed(keyframes: np.ndarray, observations: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    count = 0
-    for k in chosen:
-        count += keyframes[k]["observations"]
-    landmarks = np.empty(count, np.int64)
+@kernel(KEYFRAMES, OBSERVATIONS, "i8[:]", "i8")
+def _observed(
+    keyframes: np.ndarray, observations: np.ndarray, chosen: np.ndarray, landmark_count: int
+) -> np.ndarray:
+    """Mark the landmarks in a bit set, which also sorts them."""
+    marks, count = np.zeros(landmark_count // 64 + 1, np.uint64), 0
     for k in chosen:
         for i in range(keyframes[k]["observations"]):
-            count -= 1
-            landmarks[count] = observations[keyframes[k]["first_observation"] + i]["landmark"]
-    return landmarks
+            landmark = observations[keyframes[k]["first_observation"] + i]["landmark"]
+            marks[landmark >> 6] |= bit_of(landmark)
+        count += keyframes[k]["observations"]
+    landmarks, count = np.empty(count, np.int64), 0
+    for index, word in enumerate(marks):
+        while word:
+            lower = word - np.uint64(1)
+            landmarks[count], count = 64 * index + count_bits(~word & lower), count + 1
+            word &= lower
+    return landmarks[:count]
 
 
-@kernel(OBSERVATIONS, LANDMARKS, "i8[:]", "i8[:]")
+@kernel(KEYFRAMES, OBSERVATIONS, "i8[:]", "i8[:]", "i8")
 def _count_shared(
-    observations: np.ndarray, landmarks: np.ndarray, keyframes: np.ndarray, chosen: np.ndarray
+    keyframes: np.ndarray,
+    observations: np.ndarray,
+    chosen: np.ndarray,
+    landmarks: np.ndarray,
+    landmark_count: int,
 ) -> np.ndarray:
-    counts = np.zeros(len(keyframes), np.int64)
-    for landmark in chosen:
-        index = landmarks[landmark]["first_observation"]
-        while index != NONE:
-            for i, keyframe in enumerate(keyframes):
-                counts[i] += keyframe == observations[index]["keyframe"]
-            index = observations[index]["next"]
+    marks, counts = np.zeros(landmark_count // 64 + 1, np.uint64), np.zeros(len(chosen), np.int64)
+    for landmark in landmarks:
+        marks[landmark >> 6] |= bit_of(landmark)
+    for row, k in enumerate(chosen):
+        for i in range(keyframes[k]["observations"]):
+            landmark = observations[keyframes[k]["first_observation"] + i]["landmark"]
+            if marks[landmark >> 6] & bit_of(landmark):
+                counts[row] += 1
     return counts
 
 

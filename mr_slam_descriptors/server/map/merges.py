@@ -1,10 +1,9 @@
 """Merges two maps, and splits them again when the merge turns out to be false."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from mr_slam_descriptors.numerics.geometry import inverse, level_alignment
 from mr_slam_descriptors.server.map.atlas import Atlas
@@ -22,7 +21,9 @@ def merge_maps(atlas: Atlas, a: int, b: int, T_a_b: np.ndarray, evidence: int) -
     kept, gone, T_kept_gone = (
         (map_a, map_b, T_mapa_mapb) if map_a < map_b else (map_b, map_a, inverse(T_mapa_mapb))
     )
-    atlas.move(atlas.keyframes_in(int(gone)), T_kept_gone)
+    moved = atlas.keyframes_in(int(gone))
+    atlas.move(moved, T_kept_gone)
+    atlas.keyframes["steadiness"][moved] = 0
     atlas.sessions["map"][atlas.sessions["map"] == gone] = kept
     merge = atlas.merges.append()
     merge["sessions"], merge["keyframes"] = atlas.keyframes["session"][[a, b]], (a, b)
@@ -31,12 +32,17 @@ def merge_maps(atlas: Atlas, a: int, b: int, T_a_b: np.ndarray, evidence: int) -
 
 def second_side(atlas: Atlas, merge: int) -> np.ndarray:
     """Return a mask of the sessions that hang on a merge by its second session."""
-    others = ~atlas.merges["undone"]
-    others[merge] = False
-    a, b = atlas.merges["sessions"][others].T
-    links = coo_array((np.ones(len(a)), (a, b)), (len(atlas.sessions),) * 2)
-    labels = connected_components(links, directed=False)[1]
-    return labels == labels[atlas.merges["sessions"][merge, 1]]
+    standing = ~atlas.merges["undone"]
+    standing[merge] = False
+    linked = defaultdict(list)
+    for a, b in atlas.merges["sessions"][standing].tolist():
+        linked[a].append(b)
+        linked[b].append(a)
+    side, pending = np.zeros(len(atlas.sessions), bool), [int(atlas.merges["sessions"][merge, 1])]
+    while pending:
+        side[session := pending.pop()] = True
+        pending += [each for each in linked[session] if not side[each]]
+    return side
 
 
 def undo_merge(atlas: Atlas, merge: int, edit_redundant: RedundantEditor) -> np.ndarray:

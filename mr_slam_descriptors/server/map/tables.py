@@ -68,6 +68,7 @@ KEYFRAME = _row(
     ("imu", IMU),
     ("first_observation", "i8"),
     ("observations", "i8"),
+    ("steadiness", "f4"),  # about how many optimisations have left it in place, in this frame
     ("retired", "?"),  # nearly all its landmarks have faded
     ("state", "i1"),  # see the values below
 )

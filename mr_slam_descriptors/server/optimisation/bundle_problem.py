@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mr_slam_descriptors.numerics.geometry import fit_level_alignment, from_vector, transform
+from mr_slam_descriptors.numerics.geometry import from_vector, transform
 from mr_slam_descriptors.numerics.normal_equations import (
     FIXED,
     Factors,
@@ -17,6 +17,7 @@ from mr_slam_descriptors.numerics.rotations import exp_so3
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.tables import NONE
 from mr_slam_descriptors.server.optimisation.bundle import Bundle, update_landmarks
+from mr_slam_descriptors.server.optimisation.gauge import hold_frame
 from mr_slam_descriptors.server.optimisation.imu_factors import ACCELEROMETER_ROWS, ImuFactors
 from mr_slam_descriptors.server.optimisation.noise_scales import (
     ACCELEROMETER,
@@ -188,10 +189,10 @@ class BundleProblem:
     def write_back(self, state: State) -> None:
         """Store the result. A whole map stays in place as a whole, so that its frame lasts."""
         atlas, keyframes = self._atlas, self.bundle.keyframes
-        T_kept_map = np.eye(4)
         if self._whole_map:
-            T_kept_map = fit_level_alignment(self.start.T_map_imu, state.T_map_imu)
-        atlas.keyframes["T_map_imu"][keyframes] = T_kept_map @ state.T_map_imu
+            T_kept_map = hold_frame(atlas, keyframes, state.T_map_imu)
+        else:
+            T_kept_map, atlas.keyframes["T_map_imu"][keyframes] = np.eye(4), state.T_map_imu
         atlas.keyframes["v_imu"][keyframes] = np.einsum(
             "nji,nj->ni", state.T_map_imu[:, :3, :3], state.v_map
         )

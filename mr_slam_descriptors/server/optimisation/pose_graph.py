@@ -19,6 +19,7 @@ from mr_slam_descriptors.numerics.normal_equations import (
 )
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.tables import CHANGED, NONE
+from mr_slam_descriptors.server.optimisation.gauge import hold_frame
 from mr_slam_descriptors.server.optimisation.odometry_factors import parent_edges
 from mr_slam_descriptors.server.optimisation.pose_factors import (
     Edges,
@@ -54,11 +55,16 @@ def bend_to_loop(atlas: Atlas, loop: Edges) -> bool:
     edges = Edges.joined(
         [_edges_between(atlas, bodies), Edges(loop.a, loop.b, T_a_b[None], loop.covariances)]
     )
-    T_new_old, cost = _solve(atlas, edges, bodies, fixed=_largest(bodies, bodies[loop.a[0]]))
+    largest = int(np.bincount(bodies[bodies != NONE]).argmax())
+    T_new_old, cost = _solve(atlas, edges, bodies, fixed=largest)
     if not cost < _MAX_DEVIATIONS**2:
         return False
-    moved = np.flatnonzero((bodies != NONE) & (T_new_old != np.eye(4)).any(axis=(1, 2))[bodies])
-    atlas.move(moved, T_new_old[bodies[moved]])
+    moved = np.flatnonzero((bodies != NONE) & (bodies != largest))
+    if np.count_nonzero(bodies == largest) > len(moved):
+        atlas.move(moved, T_new_old[bodies[moved]])
+    else:
+        in_map = np.flatnonzero(bodies != NONE)
+        hold_frame(atlas, in_map, T_new_old[bodies[in_map]] @ atlas.keyframes["T_map_imu"][in_map])
     atlas.keyframes["state"][nodes] = CHANGED
     return True
 
@@ -76,11 +82,6 @@ def _rigid_bodies(atlas: Atlas, a: int, b: int) -> tuple[np.ndarray, np.ndarray]
     if len(rest):
         bodies[rest] = len(nodes) + connected_components(graph[rest][:, rest], directed=False)[1]
     return bodies, nodes
-
-
-def _largest(bodies: np.ndarray, default: int) -> int:
-    sizes = np.bincount(bodies[bodies != NONE])
-    return int(sizes.argmax()) if sizes.max() > len(sizes) else default
 
 
 def _edges_between(atlas: Atlas, bodies: np.ndarray) -> Edges:

@@ -68,10 +68,8 @@ class Schedule:
     def improve(self, atlas: Atlas, on_credit: bool) -> bool:
         """Quickly adjust the region around the oldest change, and return whether there was one.
 
-        With `on_credit`, do so only if the keyframes so far have paid for it.
+        With `on_credit`, its work is taken off the credit.
         """
-        if on_credit and self.credit <= 0:
-            return False
         pending = np.flatnonzero(atlas.keyframes["state"] == CHANGED)
         if not len(pending):
             self.credit = min(self.credit, 0)
