@@ -101,9 +101,9 @@ def track(
     )
 
 
-def match_at(features: Features, local: LocalMap, T_map_cam: np.ndarray) -> np.ndarray:
+def match_at(features: Features, local: LocalMap, T_map_cam: np.ndarray, max_bits: int) -> np.ndarray:
     """Return the landmark that each track matches from a pose that is known well, or NONE."""
-    matches, _ = _match(features, local, T_map_cam, 0.0, 0.0, _GUIDED_BITS)
+    matches, _ = _match(features, local, T_map_cam, 0.0, 0.0, max_bits)
     return np.append(local.landmarks, NONE)[matches]
 
 

@@ -17,7 +17,7 @@ _MAP_VARIANCES = (
 )  # of the landmarks that a keyframe was tracked against
 _MAX_IMU_PERIOD_S = 10.0
 # The IMU is left out where the odometry contradicts it by more than this, as after a knock.
-_MAX_IMU_RESIDUAL_RAD, _MAX_VELOCITY_JUMP_M_S = 0.03, 0.3
+_MAX_IMU_RESIDUAL_RAD = 0.03
 
 
 def insert_keyframe(atlas: Atlas, incoming: IncomingKeyframe, stream: SessionStream) -> int:
@@ -117,13 +117,10 @@ def _set_imu(before: np.void, row: np.void, imu: ImuPreintegration) -> None:
     row["v_imu"] = (v_start + imu.velocity_m_s + fall) @ step[:3, :3]
     if not before["imu"]["period_s"]:
         before["v_imu"], before["bias"] = v_start, imu.bias
-    elif np.linalg.norm(v_start - before["imu"]["v_end"]) > _MAX_VELOCITY_JUMP_M_S:
-        before["imu"]["period_s"] = 0  # either interval may be the wrong one
-        return
     row["bias"] = before["bias"]
     stored = row["imu"]
     stored["period_s"], stored["motion"] = (
         period_s,
         (imu.turn_rad, imu.velocity_m_s, imu.position_m),
     )
-    stored["bias"], stored["noise"], stored["v_end"] = imu.bias, imu.noise, row["v_imu"]
+    stored["bias"], stored["noise"] = imu.bias, imu.noise

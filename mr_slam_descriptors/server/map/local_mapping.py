@@ -9,6 +9,9 @@ from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.tables import NONE
 
 _RECENT_KEYFRAMES = 6  # a corner that the robot loses is seldom found again later than this
+# These landmarks are still uncertain along their rays, where a rack repeats itself. False matches
+# there shrank the scale by 1% in a warehouse, so the descriptors must be close.
+_RECENT_BITS = 10
 _REMATCH_DEVIATIONS = 0.004  # in rad, and as a share of the scene's depth
 
 
@@ -28,7 +31,7 @@ def fuse_with_recent(atlas: Atlas, keyframe: int) -> None:
         _fuse(
             atlas,
             features.landmarks,
-            match_at(features, local_map(atlas, recent), atlas.T_map_cam(keyframe)),
+            match_at(features, local_map(atlas, recent), atlas.T_map_cam(keyframe), _RECENT_BITS),
         )
 
 

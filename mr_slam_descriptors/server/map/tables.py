@@ -46,7 +46,6 @@ IMU = _row(
     ("motion", "f8", (3, 3)),  # the rotation vector, the velocity and the position
     ("bias", "f8", 6),  # that was taken off the samples: gyroscope, then accelerometer
     ("noise", "f8", 4),
-    ("v_end", "f8", 3),  # the velocity at its end that fits the odometry, in the IMU's frame there
 )
 
 # A keyframe that the map keeps.

@@ -17,7 +17,8 @@ ODOMETRY_ERROR_DEVIATIONS = np.array([0.015, 0.005, 0.03, 0.005, 1.0, 1.0])
 
 # One camera's errors of scale are all alike and would add up, so a step's length may change by
 # this share. With fewer observations a second than the ample number, the odometry counts more.
-_MONO_STRETCH, _AMPLE_OBSERVATIONS_PER_S = 0.5, 300
+# At 0.5 the images' own drift of scale doubled the live error in a warehouse.
+_MONO_STRETCH, _AMPLE_OBSERVATIONS_PER_S = 0.2, 300
 
 
 def parent_edges(atlas: Atlas, keyframes: np.ndarray, stretch: np.ndarray | float) -> Edges:
