@@ -74,7 +74,7 @@ def flip_bits(path, count, tmp_path, caplog, within=None):
 def test_no_flipped_bit_loads_wrong_poses_or_loses_a_keyframe(saved, tmp_path, caplog):
     outcomes = flip_bits(saved, 8, tmp_path, caplog)
     assert outcomes["refused"] == outcomes["named, keyframes lost"] == 0
-    assert outcomes["named, built again"] > 0
+    assert outcomes["harmless"] < 4  # so most of the flips did hit something
 
 
 @pytest.mark.acceptance
