@@ -50,6 +50,14 @@ def from_vector(vector: np.ndarray) -> np.ndarray:
     return pose(exp_so3(vector[..., :3]), vector[..., 3:])
 
 
+def renormalised(T: np.ndarray) -> np.ndarray:
+    """Make a pose's rotation orthonormal again.
+
+    `inverse` transposes, so rounding errors grow exponentially in poses made from each other.
+    """
+    return from_vector(to_vector(T))
+
+
 def angle_rad(T: np.ndarray) -> np.ndarray:
     """How far a pose, or each of a stack, rotates."""
     trace = np.trace(T[..., :3, :3], axis1=-2, axis2=-1)

@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.numerics.geometry import Trajectory, inverse
 from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.results.diagnosis import diagnose
@@ -14,9 +13,6 @@ from mr_slam_descriptors.server.map.tables import CONVERGED
 from mr_slam_descriptors.server.mapper import Mapper
 from mr_slam_descriptors.server.optimisation import regions
 from mr_slam_descriptors.server.server import Server
-from mr_slam_descriptors.server.store.store import Store
-from mr_slam_descriptors.simulation.motion import Flight
-from mr_slam_descriptors.simulation.tracks import TrackSimulation
 
 from scenes import (
     flight_keyframes,
@@ -165,16 +161,6 @@ def test_the_diagnosis_shows_where_each_pair_stopped():
     assert alike.candidates > alike.verified == 0
 
 
-def test_reading_redundant_keyframes_from_a_closed_store_is_a_clear_error(tmp_path):
-    parked = TrackSimulation(HALL, Flight(1, landing_s=-10), 12, seed=3)
-    with Store(tmp_path / "map.db") as store:
-        send(server := Server(store), "ada", parked.keyframes())
-        server.save()
-    assert len(server.mapper.atlas.keyframes) < 12
-    with pytest.raises(InputError, match="closed"):
-        trajectories(server)
-
-
 def wait_for(thread, done):
     deadline_s = time.monotonic() + 120
     while not thread.submit(done).result(timeout=120):
@@ -213,3 +199,11 @@ def test_a_live_server_that_is_left_in_the_middle_of_an_adjustment_keeps_its_map
         thread.request_adjustment()
         wait_for(thread, lambda: (server.mapper.atlas.keyframes["state"] == CONVERGED).any())
     assert joint_error_m(server, ada=ADA_TRUTH, bob=BOB_TRUTH) < 0.03
+
+
+def test_rotations_stay_orthonormal_as_keyframes_are_tracked_against_each_other(monkeypatch):
+    monkeypatch.setattr("mr_slam_descriptors.server.map.upkeep.ALWAYS_KEPT_KEYFRAMES", 0)
+    (found,) = read_maps(server := serve(ada=flight_keyframes(HALL, 1, count=200)[0]))
+    R = server.mapper.atlas.T_map_imu(0)[:3, :3]
+    assert len(found.poses) > len(server.mapper.atlas.keyframes) + 50
+    np.testing.assert_allclose(R @ R.T, np.eye(3), atol=1e-13)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mr_slam_descriptors.numerics.compiled import kernel, kernel_part
+from mr_slam_descriptors.numerics.geometry import renormalised
 from mr_slam_descriptors.numerics.robust import cauchy_weight
 from mr_slam_descriptors.numerics.vectors import (
     Vector,
@@ -92,7 +93,7 @@ def track(
     matches[conflicting] = NONE
     covered, expected = _coverage(features, local, refined)
     return Tracked(
-        T_map_cam=refined,
+        T_map_cam=renormalised(refined),
         covariance=np.linalg.inv(information),
         landmarks=np.append(local.landmarks, NONE)[matches],
         covered=covered | (matches != NONE),
@@ -101,7 +102,9 @@ def track(
     )
 
 
-def match_at(features: Features, local: LocalMap, T_map_cam: np.ndarray, max_bits: int) -> np.ndarray:
+def match_at(
+    features: Features, local: LocalMap, T_map_cam: np.ndarray, max_bits: int
+) -> np.ndarray:
     """Return the landmark that each track matches from a pose that is known well, or NONE."""
     matches, _ = _match(features, local, T_map_cam, 0.0, 0.0, max_bits)
     return np.append(local.landmarks, NONE)[matches]

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, angle_rad, inverse, pose
+from mr_slam_descriptors.numerics.geometry import (
+    GRAVITY_M_S2,
+    angle_rad,
+    inverse,
+    pose,
+    renormalised,
+)
 from mr_slam_descriptors.numerics.rotations import exp_so3
 from mr_slam_descriptors.protocol.records import ImuPreintegration
 from mr_slam_descriptors.server.loops.localisation import Location
@@ -31,7 +37,7 @@ def insert_keyframe(atlas: Atlas, incoming: IncomingKeyframe, stream: SessionStr
         incoming.features,
     )
     index, parent, count = len(atlas.keyframes), int(session["reference"]), len(incoming.bearings)
-    T_map_imu = atlas.T_map_imu(incoming.session)
+    T_map_imu = renormalised(atlas.T_map_imu(incoming.session))
     row = atlas.keyframes.append()[0]
     row["session"], row["number"], row["stamp_ns"] = (
         incoming.session,
