@@ -8,6 +8,7 @@ from mr_slam_descriptors.numerics.geometry import Trajectory, inverse
 from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.results.diagnosis import diagnose
 from mr_slam_descriptors.results.error import ate_m
+from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.runtime.mapping_thread import MappingThread
 from mr_slam_descriptors.server.map.tables import CONVERGED
 from mr_slam_descriptors.server.mapper import Mapper
