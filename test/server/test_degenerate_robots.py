@@ -105,7 +105,7 @@ def dies(error):
     return solve
 
 
-def finds_it_singular(equations, _):
+def finds_it_singular(equations, _, helper=None):
     return np.full_like(equations.gradient, np.nan)
 
 

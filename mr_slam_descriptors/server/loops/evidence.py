@@ -21,7 +21,7 @@ from mr_slam_descriptors.server.loops.tracking import MIN_INLIERS, Tracked
 from mr_slam_descriptors.server.map.tables import NONE
 
 # A session that is adrift is already in the wrong place, and a wrong loop there can be undone.
-_MIN_SUPPORT_SHARE, _MIN_SUPPORT_SHARE_ADRIFT = 0.2, 0.14
+_ADRIFT_DISCOUNT = 0.7  # on the support that it needs
 _MIN_KEYFRAMES = 3  # that have enough inliers
 # A rack that two simulated buildings shared explained at most 0.53 of the scene, and true revisits
 # explain 0.5 to 1. A loop needs less than a merge, because the pose graph also has to agree.
@@ -31,7 +31,7 @@ _NEAR_SHARE = 0.25  # of a track's range
 
 def is_supported(tracked: Sequence[Tracked], adrift: bool = False) -> bool:
     """Tell whether keyframes match too much of what the map covers to be in a look-alike."""
-    least_share = _MIN_SUPPORT_SHARE_ADRIFT if adrift else _MIN_SUPPORT_SHARE
+    least_share = tracked[0].tolerance.least_support * (_ADRIFT_DISCOUNT if adrift else 1)
     return sum(each.support for each in tracked) >= least_share * sum(
         each.chances for each in tracked
     )

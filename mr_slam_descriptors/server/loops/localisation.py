@@ -12,6 +12,7 @@ from mr_slam_descriptors.server.loops.local_map import (
     local_map,
     neighbours,
 )
+from mr_slam_descriptors.server.loops.tolerance import STRICT, Tolerance
 from mr_slam_descriptors.server.loops.tracking import Tracked, track
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.stream import IncomingKeyframe
@@ -48,6 +49,7 @@ def locate(
     variances: np.ndarray | float = 0.0,
     sessions: np.ndarray | None = None,
     within: float = MAX_VIEW_DISTANCE,
+    tolerance: Tolerance = STRICT,
 ) -> Location | None:
     """Track a keyframe from a predicted pose, unless no earlier pass came `within` reach of it.
 
@@ -64,7 +66,7 @@ def locate(
     depth_m = float(atlas.keyframes["depth_m"][keyframes[0]])
     units = np.array([1.0, depth_m])
     total = np.minimum(np.sqrt((deviations * units) ** 2 + variances), _MAX_DEVIATIONS * units)
-    tracked = track(incoming.features, local_map(atlas, keyframes), T_map_cam, total)
+    tracked = track(incoming.features, local_map(atlas, keyframes), T_map_cam, total, tolerance)
     keyframe = int(
         keyframes[
             atlas.count_shared(keyframes, tracked.landmarks[tracked.landmarks != NONE]).argmax()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mr_slam_descriptors.server.loops.localisation import Location
+from mr_slam_descriptors.server.loops.tolerance import LOOSE
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.merges import merge_maps
 from mr_slam_descriptors.server.map.tables import NONE
@@ -27,6 +28,7 @@ def close_loop(atlas: Atlas, keyframe: int, location: Location) -> bool:
             location.T_keyframe_imu,
             _MERGE_EVIDENCE_KEYFRAMES * tracked.inliers,
         )
+        atlas.merges["loose"][-1] = tracked.tolerance == LOOSE
     elif location.is_far_from(atlas.T_a_b(earlier, keyframe)):
         loop = Edges(
             np.array([earlier]),

@@ -4,6 +4,7 @@ import numpy as np
 
 from mr_slam_descriptors.server.loops.evidence import is_supported
 from mr_slam_descriptors.server.loops.localisation import Location, locate
+from mr_slam_descriptors.server.loops.tolerance import LOOSE, STRICT
 from mr_slam_descriptors.server.loops.tracking import MIN_INLIERS
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.merges import second_side
@@ -40,6 +41,7 @@ def audit(atlas: Atlas, incoming: IncomingKeyframe) -> int | None:
         _DEVIATIONS,
         sessions=other_side,
         within=_SAME_VIEW_DISTANCE,
+        tolerance=LOOSE if merges["loose"][merge] else STRICT,
     )
     if location and location.tracked.inliers >= MIN_INLIERS and is_supported([location.tracked]):
         merges["matched"][merge] += location.tracked.inliers

@@ -3,33 +3,18 @@
 Both sides know gravity and ranges, so two matches give a yaw and a translation for RANSAC.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from mr_slam_descriptors.numerics.compiled import kernel
 from mr_slam_descriptors.numerics.geometry import about_z, pose, transform, unit
 from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
 from mr_slam_descriptors.server.loops.local_map import LOCAL_MAP, Features, LocalMap
+from mr_slam_descriptors.server.loops.tolerance import Tolerance
 from mr_slam_descriptors.server.loops.tracking import descriptor_distance
 
 _MIN_MATCHES = 7
 _ROUGH_ERROR = 0.16  # of the range: a match that is further off disagrees with a pose
 _ALIKE_ELEVATION_RAD = 0.25
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """How unlike matched descriptors may be."""
-
-    bits: int
-    samples: int  # of RANSAC
-    alike_views: bool  # a landmark must be about as far above the horizon as it was seen before
-
-
-STRICT = Tolerance(round(0.27 * DESCRIPTOR_BITS), 150, alike_views=False)
-# A place model proposes few candidates, and they are often lit differently.
-LOOSE = Tolerance(round(0.32 * DESCRIPTOR_BITS), 500, alike_views=True)
 
 
 def propose_pose(
@@ -43,12 +28,14 @@ def propose_pose(
         heights = (features.bearings @ T_level_cam[2, :3])[:, None] - unit(local.views[:, 0])[:, 2]
         bits[np.abs(heights) > _ALIKE_ELEVATION_RAD] = DESCRIPTOR_BITS
     rows, best = np.arange(len(bits)), bits.argmin(axis=1)
-    mutual = (bits.argmin(axis=0)[best] == rows) & (bits[rows, best] <= tolerance.bits)
+    mutual = (bits.argmin(axis=0)[best] == rows) & (bits[rows, best] <= tolerance.rough_bits)
     if mutual.sum() < _MIN_MATCHES:
         return None
     ranges_m = features.ranges_m[mutual]
     p_level = transform(T_level_cam, features.bearings[mutual] * ranges_m[:, None])
-    T_map_level = _ransac(local.positions[best[mutual]], p_level, ranges_m, tolerance.samples)
+    T_map_level = _ransac(
+        local.positions[best[mutual]], p_level, ranges_m, tolerance.ransac_samples
+    )
     return None if T_map_level is None else T_map_level @ T_level_cam
 
 

@@ -16,7 +16,8 @@ from mr_slam_descriptors.server.loops.local_map import Features, is_recent, loca
 from mr_slam_descriptors.server.loops.localisation import Location, locate
 from mr_slam_descriptors.server.loops.loop_counts import LoopCounts, Stage
 from mr_slam_descriptors.server.loops.place_index import add_place_code, alike_keyframes
-from mr_slam_descriptors.server.loops.pose_proposal import LOOSE, STRICT, Tolerance, propose_pose
+from mr_slam_descriptors.server.loops.pose_proposal import propose_pose
+from mr_slam_descriptors.server.loops.tolerance import LOOSE, STRICT, Tolerance
 from mr_slam_descriptors.server.loops.tracking import MIN_INLIERS, Tracked
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.stream import IncomingKeyframe, SessionStream
@@ -43,7 +44,7 @@ class Recogniser:
             atlas.observations["descriptor"][indexed], atlas.observations["keyframe"][indexed]
         )
         # By session: a map keyframe, and the pose of the session's odometry frame relative to it.
-        self._hypotheses: dict[int, tuple[int, np.ndarray]] = {}
+        self._hypotheses: dict[int, tuple[int, np.ndarray, Tolerance]] = {}
         self._alike: dict[int, np.ndarray] = {}  # by session: those of its last place code
 
     def add(self, incoming: IncomingKeyframe, keyframe: int, chosen: np.ndarray) -> None:
@@ -60,6 +61,7 @@ class Recogniser:
         self._hypotheses[incoming.session] = (
             location.keyframe,
             location.T_keyframe_imu @ inverse(incoming.message.T_odom_imu),
+            location.tracked.tolerance,
         )
 
     def forget(self, session: int) -> None:
@@ -81,9 +83,11 @@ class Recogniser:
                 self._atlas, incoming.message.place_code
             )
         best: Location | None = None
-        for keyframe, T_map_cam in self._proposals(incoming, tracked_landmarks, search):
+        for keyframe, T_map_cam, tolerance in self._proposals(incoming, tracked_landmarks, search):
             map_id = int(self._atlas.map_of(keyframe))
-            location = locate(self._atlas, incoming, map_id, T_map_cam, _PROPOSAL_DEVIATIONS)
+            location = locate(
+                self._atlas, incoming, map_id, T_map_cam, _PROPOSAL_DEVIATIONS, tolerance=tolerance
+            )
             if not location or location.tracked.inliers < _LEAST_INLIERS:
                 continue
             if location.tracked.inliers >= MIN_INLIERS:
@@ -98,13 +102,17 @@ class Recogniser:
 
     def _proposals(
         self, incoming: IncomingKeyframe, tracked_landmarks: np.ndarray, search: bool
-    ) -> Iterator[tuple[int, np.ndarray]]:
+    ) -> Iterator[tuple[int, np.ndarray, Tolerance]]:
         """Yield map keyframes, each with a rough pose of the camera in its map."""
         atlas, T_odom_cam = self._atlas, incoming.message.T_odom_cam
         if hypothesis := self._hypotheses.pop(incoming.session, None):
-            keyframe, T_keyframe_odom = hypothesis
+            keyframe, T_keyframe_odom, tolerance = hypothesis
             self._counts.add(incoming.session, keyframe, Stage.CANDIDATES, Stage.MATCHED)
-            yield keyframe, atlas.keyframes["T_map_imu"][keyframe] @ T_keyframe_odom @ T_odom_cam
+            yield (
+                keyframe,
+                atlas.keyframes["T_map_imu"][keyframe] @ T_keyframe_odom @ T_odom_cam,
+                tolerance,
+            )
         if not search:
             return
         for keyframe, tolerance in self._candidates(incoming, tracked_landmarks):
@@ -124,7 +132,7 @@ class Recogniser:
                 proposed := propose_pose(incoming.features, T_odom_cam, local, tolerance)
             ) is not None:
                 self._counts.add(incoming.session, keyframe, Stage.MATCHED)
-                yield keyframe, proposed
+                yield keyframe, proposed, tolerance
 
     def _candidates(
         self, incoming: IncomingKeyframe, tracked_landmarks: np.ndarray
@@ -182,6 +190,7 @@ class Recogniser:
                 map_id,
                 T_map_odom @ incoming.message.T_odom_cam,
                 _STEP_DEVIATIONS,
+                tolerance=location.tracked.tolerance,
             )
             if found:
                 views.append((incoming.features, found.tracked))

@@ -32,6 +32,7 @@ from mr_slam_descriptors.numerics.vectors import (
 )
 from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
 from mr_slam_descriptors.server.loops.local_map import FEATURES, LOCAL_MAP, Features, LocalMap
+from mr_slam_descriptors.server.loops.tolerance import STRICT, Tolerance
 from mr_slam_descriptors.server.map.tables import NONE
 
 MIN_INLIERS = 15
@@ -39,9 +40,6 @@ MIN_INLIERS = 15
 _BEARING_NOISE_RAD = 0.003  # it includes the offset between two detections of one corner
 _SCALE_ERROR = 0.06  # between a robot's ranges and the map
 _INLIER_CHI2 = 11.3  # 99% in three dimensions
-# Descriptors of one point differ in about 10 bits, and those of two points in about 30. The
-# sharper the geometry predicts a match, the more they may differ.
-_ROUGH_BITS, _GUIDED_BITS = round(0.27 * DESCRIPTOR_BITS), round(0.35 * DESCRIPTOR_BITS)
 _MIN_ROUGH_MATCHES = 6  # twice as many as fix a pose
 _MAX_TRIES = 8  # for one landmark; real tracks lie apart, so this only bounds the cost of others
 _LEAST_CHANCES = 60  # so that a few matches in a corner of the view prove little
@@ -61,6 +59,7 @@ class Tracked:
     covered: np.ndarray  # (tracks,) bool: the map expects landmarks around the track
     expected: np.ndarray  # the landmarks that should be in view
     conflicts: int  # tracks that lie just where a landmark does, but look different
+    tolerance: Tolerance
 
     @property
     def inliers(self) -> int:
@@ -78,18 +77,24 @@ class Tracked:
 
 
 def track(
-    features: Features, local: LocalMap, T_map_cam: np.ndarray, deviations: np.ndarray
+    features: Features,
+    local: LocalMap,
+    T_map_cam: np.ndarray,
+    deviations: np.ndarray,
+    tolerance: Tolerance = STRICT,
 ) -> Tracked:
     """Refine a predicted pose, whose standard `deviations` are in rad and m."""
     refined, information = T_map_cam.copy(), np.diag(np.repeat(deviations**-2, 3))
     prior = T_map_cam, information.diagonal().copy()
-    matches, _ = _match(features, local, T_map_cam, deviations[0], deviations[1], _ROUGH_BITS)
+    matches, _ = _match(
+        features, local, T_map_cam, deviations[0], deviations[1], tolerance.rough_bits
+    )
     if np.count_nonzero(matches != NONE) >= _MIN_ROUGH_MATCHES:
         _refine(features, local, matches, *prior, _SLACK_SHARES, refined, information)
-        matches, _ = _match(features, local, refined, 0.0, 0.0, _GUIDED_BITS)
+        matches, _ = _match(features, local, refined, 0.0, 0.0, tolerance.guided_bits)
         _refine(features, local, matches, *prior, np.zeros(2), refined, information)
     matches, bits = _match(features, local, refined, 0.0, 0.0, DESCRIPTOR_BITS)
-    conflicting = (matches != NONE) & (bits > _GUIDED_BITS)
+    conflicting = (matches != NONE) & (bits > tolerance.guided_bits)
     matches[conflicting] = NONE
     covered, expected = _coverage(features, local, refined)
     return Tracked(
@@ -99,6 +104,7 @@ def track(
         covered=covered | (matches != NONE),
         expected=local.landmarks[expected],
         conflicts=int(conflicting.sum()),
+        tolerance=tolerance,
     )
 
 

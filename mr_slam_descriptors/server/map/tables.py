@@ -110,6 +110,7 @@ MERGE = _row(
     ("sessions", "i8", 2),
     ("keyframes", "i8", 2),  # the first was recognised from the second
     ("restart", "?"),  # the second session's odometry carries on from the first's
+    ("loose", "?"),  # a place model proposed it, so the two sides may look unlike
     ("undone", "?"),
     ("matched", "i8"),  # tracks of one side that matched landmarks of the other
     ("missed", "i8"),  # those that should have, since the last keyframe that bore the merge out

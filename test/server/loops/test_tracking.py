@@ -69,7 +69,9 @@ def test_a_pose_is_found_from_a_rough_prediction_despite_outliers(seed):
     tracked = tracking.track(features, local, predicted, DEVIATIONS)
     assert tracked.landmarks[20:].tolist() == list(range(20, COUNT))
     assert (tracked.landmarks[:20] == NONE).all()
-    assert np.abs(to_vector(inverse(T_MAP_CAM) @ tracked.T_map_cam)).max() < 0.002
+    assert (
+        np.abs(to_vector(inverse(T_MAP_CAM) @ tracked.T_map_cam)).max() < 0.004
+    )  # the prior pulls
 
 
 def test_landmarks_in_the_right_places_with_other_descriptors_count_against_a_pose():

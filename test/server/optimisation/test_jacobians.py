@@ -58,7 +58,8 @@ def exact_edges(a, b):
 
 def chain_of_poses():
     atlas = Atlas()
-    atlas.sessions.append()["external"] = True
+    session = atlas.sessions.append()
+    session["external"], session["odometry_noise_scale"] = True, 1
     rows = atlas.keyframes.append(len(POSES))
     rows["T_map_imu"] = rows["T_odom_imu"] = POSES
     rows["parent"], rows["stamp_ns"], rows["by_odometry"] = BLOCKS - 1, BLOCKS * 4 * 10**8, True
