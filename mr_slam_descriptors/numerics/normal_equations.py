@@ -56,6 +56,7 @@ class NormalEquations:
         self.gradient = np.zeros((len(layout.rank), BLOCK))
 
     def add(self, factors: Factors, weights: np.ndarray | float = 1.0) -> None:
+        """Add factors, each with its weight from a robust kernel."""
         transposed = np.reshape(weights, (-1, 1, 1)) * factors.jacobians.swapaxes(1, 2)
         hessians = transposed @ factors.jacobians
         gradients = (transposed @ factors.residuals[:, :, None])[:, :, 0]
@@ -75,6 +76,7 @@ class NormalEquations:
         layout, panels, step = self.layout, self.panels, -self.gradient
         shared = _supernode_flops(layout) > _LEAST_SHARED_FLOPS
         first = 0
+        # Factorise up to each large supernode, and then split that one's update between threads.
         for node in np.flatnonzero(shared).tolist() if helper else []:
             assert helper
             _factorise(layout, panels, step, damping, first, node)
@@ -101,6 +103,7 @@ def plan_layout(count: int, cliques: Sequence[tuple[np.ndarray, np.ndarray]]) ->
 
 
 def factorisation_flops(layout: Layout) -> float:
+    """Estimate the floating-point operations of one factorisation."""
     return float(_supernode_flops(layout).sum())
 
 
@@ -124,6 +127,7 @@ def locate(layout: Layout, a: int, b: int) -> tuple[int, int]:
 
 @kernel("void(u8[:, ::1], i8[::1], i8[::1])")
 def _connect(neighbours: np.ndarray, blocks: np.ndarray, starts: np.ndarray) -> None:
+    """Make the blocks of each clique neighbours. Each row of `neighbours` is a bit set."""
     for clique in range(len(starts) - 1):
         for i in range(starts[clique], starts[clique + 1]):
             for j in range(starts[clique], starts[clique + 1]):
@@ -145,17 +149,20 @@ def _eliminate(neighbours: np.ndarray) -> tuple[np.ndarray, ...]:
     """Eliminate the graph symbolically, and return the fields of its `Layout`."""
     count, words = neighbours.shape
     rank, supernode = np.full(count, -1), np.full(count, -1)
-    first_rank, panel_start = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
+    first_rank = np.zeros(count + 1, np.int64)
+    panel_start = np.zeros(count + 1, np.int64)
     fronts, done = np.zeros((count, words), np.uint64), np.zeros(words, np.uint64)
     order, degrees = np.zeros(count, np.int64), np.zeros(count, np.int64)
     for block in range(count):
         degrees[block] = _count_outside(neighbours[block], done)
     ranked = nodes = 0
     while ranked < count:
+        # Start a supernode at the block of least degree. Its front is the set of its panel's rows.
         front, pivot, size = fronts[nodes], 0, 0
         for block in range(count):
             if degrees[block] < degrees[pivot]:
                 pivot = block
+        # Eliminate that pivot, and go on with any block of the front that adds few rows.
         while pivot >= 0:
             size += _count_outside(neighbours[pivot], front)
             for word in range(words):
@@ -171,14 +178,17 @@ def _eliminate(neighbours: np.ndarray) -> tuple[np.ndarray, ...]:
                         extra = _count_outside(neighbours[block], front)
                         if rank[block] < 0 and extra < fewest:
                             pivot, fewest = block, extra
+        # The rest of the front becomes a clique, which is the fill-in.
         for block in range(count):
             if front[block >> 6] & bit_of(block) and rank[block] < 0:
                 for word in range(words):
                     neighbours[block, word] = (neighbours[block, word] | front[word]) & ~done[word]
                 degrees[block] = _count_outside(neighbours[block], done)
         panel_size = BLOCK * BLOCK * size * (ranked - first_rank[nodes])
-        first_rank[nodes + 1], panel_start[nodes + 1] = ranked, panel_start[nodes] + panel_size
+        first_rank[nodes + 1] = ranked
+        panel_start[nodes + 1] = panel_start[nodes] + panel_size
         nodes += 1
+    # Number each panel's rows in the order of elimination.
     row = np.full((nodes, count), -1, np.int16)
     for node in range(nodes):
         rows = 0
@@ -198,6 +208,7 @@ def _add_dense(
     hessians: np.ndarray,
     gradients: np.ndarray,
 ) -> None:
+    """Add each factor's dense Hessian and gradient at its blocks."""
     for factor in range(len(blocks)):
         for i, a in enumerate(blocks[factor]):
             if a == FIXED:
@@ -229,7 +240,10 @@ def _panel(layout: Layout, panels: np.ndarray, node: int) -> tuple[np.ndarray, n
 def _update_later_panels(
     layout: Layout, panels: np.ndarray, node: int, part: int, parts: int
 ) -> None:
-    """Subtract a factorised supernode's outer product from one part of the later panels."""
+    """Subtract a factorised supernode's outer product from the later panels.
+
+    Only those whose index is `part` modulo `parts` are updated, so threads never share a panel.
+    """
     panel, blocks, pivots = _panel(layout, panels, node)
     first = pivots
     while first < len(blocks):
@@ -242,14 +256,11 @@ def _update_later_panels(
                 for j in range(first, min(i + 1, end)):
                     offset, stride = locate(layout, blocks[i], blocks[j])
                     for r in range(BLOCK):
-                        row, start = (
-                            np.uint64(BLOCK * (i - first) + r),
-                            np.uint64(offset + r * stride),
-                        )
+                        row = np.uint64(BLOCK * (i - first) + r)
+                        start = np.uint64(offset + r * stride)
                         for c in range(BLOCK):  # unsigned indices spare the check for negative ones
-                            panels[start + np.uint64(c)] -= update[
-                                row, np.uint64(BLOCK * (j - first) + c)
-                            ]
+                            column = np.uint64(BLOCK * (j - first) + c)
+                            panels[start + np.uint64(c)] -= update[row, column]
         first = end
 
 
@@ -300,6 +311,7 @@ def _eliminate_pivots(
 def _factorise(
     layout: Layout, panels: np.ndarray, x: np.ndarray, damping: float, first: int, end: int
 ) -> None:
+    """Factorise the supernodes from `first` up to `end`, and substitute forward into `x`."""
     for node in range(first, end):
         _eliminate_pivots(layout, panels, x, damping, node)
         _update_later_panels(layout, panels, node, 0, 1)
@@ -307,6 +319,7 @@ def _factorise(
 
 @kernel(LAYOUT, "f8[::1]", "f8[:, ::1]")
 def _substitute_back(layout: Layout, panels: np.ndarray, x: np.ndarray) -> None:
+    """Turn `x` into the solution, by back-substitution through the factorised panels."""
     for node in range(len(layout.first_rank) - 2, -1, -1):
         panel, blocks, pivots = _panel(layout, panels, node)
         width = BLOCK * pivots

@@ -29,10 +29,13 @@ from mr_slam_descriptors.server.optimisation import regions
 from mr_slam_descriptors.server.optimisation.bundle import update_landmarks
 from mr_slam_descriptors.server.store.map_snapshot import MapSnapshots
 
-# How far a prediction may be off, in rad and as a share of the scene's depth: if the previous
-# keyframe was tracked against the map, and if it was not.
-_TRACKED_DEVIATIONS, _UNTRACKED_DEVIATIONS = 0.005, 0.02
-_SEARCH_STRIDE = 4  # a session that is tracked looks for other loops at every so many keyframes
+# These are the standard deviations of a predicted pose, in rad and as a share of the scene's depth.
+# Larger ones widen the search, which bears more drift but finds more matches by chance.
+_TRACKED_DEVIATIONS = 0.005  # if the previous keyframe was tracked against the map
+_UNTRACKED_DEVIATIONS = 0.02
+# A tracked session runs place recognition once in this many keyframes. A longer stride saves CPU,
+# but finds other loops and maps later.
+_SEARCH_STRIDE = 4
 
 _log = logging.getLogger("mr_slam.server")
 
@@ -52,14 +55,10 @@ class Mapper:
         self.counts = LoopCounts(self.atlas, arrays["loop_counts"] if arrays else None)
         self.session_ids = [SessionId(*each) for each in state["sessions"]] if state else []
         self._sessions = {each: index for index, each in enumerate(self.session_ids)}
-        self._streams = (
-            {
-                index: SessionStream.restored(arrays, f"stream {index} ")
-                for index in state["streams"]
-            }
-            if arrays
-            else {}
-        )
+        self._streams: dict[int, SessionStream] = {}  # by session, for those that may go on
+        if arrays:
+            for index in state["streams"]:
+                self._streams[index] = SessionStream.restored(arrays, f"stream {index} ")
         self._schedule = regions.Schedule(**state["schedule"]) if state else regions.Schedule()
         self._recogniser = Recogniser(self.atlas, self.counts)
 
@@ -92,7 +91,7 @@ class Mapper:
             )
             if location and not resting:
                 upkeep.fade_landmarks(self.atlas, location)
-            if redundant and not (recognised and self._is_news(incoming, recognised)):
+            if redundant and not (recognised and self._changes_the_map(incoming, recognised)):
                 self._skip(stream, incoming, location)
             else:
                 self._keep(stream, incoming, [each for each in (location, recognised) if each])
@@ -100,9 +99,9 @@ class Mapper:
                 self._undo(merge_audit.audit(self.atlas, incoming))
 
     def improve(self, on_credit: bool) -> bool:
-        """Adjust the next region that has changed, and return whether there was one.
+        """Bundle-adjust the next region that has changed, and return whether there was one.
 
-        With `on_credit`, do so only if the keyframes so far have paid for it.
+        With `on_credit`, do so only if the `Schedule` has credit left, which new keyframes earn.
         """
         if on_credit and self._schedule.credit <= 0:
             return False
@@ -119,6 +118,7 @@ class Mapper:
             yield
 
     def placement(self, session_id: SessionId) -> Placement:
+        """Return a session's map and its `T_map_odom`, from the last keyframe that was mapped."""
         if (session := self._sessions.get(session_id)) is None:
             return UNPLACED
         T_map_odom = level_alignment(
@@ -148,6 +148,7 @@ class Mapper:
         return stream, incoming
 
     def _end_streams(self, robot: str) -> None:
+        """Forget the latest keyframes of a robot's sessions, which have ended."""
         for session in [each for each in self._streams if self.session_ids[each].robot == robot]:
             del self._streams[session]
             self._recogniser.forget(session)
@@ -155,13 +156,12 @@ class Mapper:
     def _track(self, incoming: IncomingKeyframe) -> Location | None:
         """Track a keyframe against the earlier passes near its predicted pose.
 
-        A pose that is far from the prediction, or thinly supported, is only a hypothesis, unless
-        the previous keyframe was tracked and bears it out in the other respect.
+        The result is doubtful if it is far from the prediction, or weakly supported. If the
+        previous keyframe was tracked, it is doubtful only if it is both. A doubtful result is not
+        returned, but becomes a hypothesis for the recogniser to test.
         """
-        row, T_map_imu = (
-            self.atlas.sessions.rows[incoming.session],
-            self.atlas.T_map_imu(incoming.session),
-        )
+        row = self.atlas.sessions.rows[incoming.session]
+        T_map_imu = self.atlas.T_map_imu(incoming.session)
         streak, row["tracked_keyframes"] = row["tracked_keyframes"], 0
         deviations = _TRACKED_DEVIATIONS if streak else _UNTRACKED_DEVIATIONS
         location = locate(
@@ -174,11 +174,11 @@ class Mapper:
         )
         if not location or location.tracked.inliers < MIN_INLIERS:
             return None
-        far = location.is_far_from(
-            inverse(self.atlas.keyframes["T_map_imu"][location.keyframe]) @ T_map_imu
-        )
+        T_keyframe_map = inverse(self.atlas.keyframes["T_map_imu"][location.keyframe])
+        far = location.is_far_from(T_keyframe_map @ T_map_imu)
         weak = not is_supported([location.tracked])
-        if (far and weak) if streak else (far or weak):
+        doubtful = (far and weak) if streak else (far or weak)
+        if doubtful:
             self._recogniser.suppose(incoming, location)
             return None
         row["tracked_keyframes"] = streak + 1
@@ -187,7 +187,7 @@ class Mapper:
         )
         return location
 
-    def _is_news(self, incoming: IncomingKeyframe, recognised: Location) -> bool:
+    def _changes_the_map(self, incoming: IncomingKeyframe, recognised: Location) -> bool:
         """Tell whether a recognised place would merge two maps or correct one."""
         T_keyframe_map = inverse(self.atlas.keyframes["T_map_imu"][recognised.keyframe])
         elsewhere = (
@@ -211,6 +211,7 @@ class Mapper:
     ) -> None:
         """Add a keyframe to the map, close its loops, and adjust the map around it."""
         keyframe = insert_keyframe(self.atlas, incoming, stream)
+        # Tracks that match a landmark of the map need no new entry in the descriptor index.
         known = np.zeros(len(incoming.bearings), bool)
         for location in locations:
             with self.stages("pose_graph"), regions.optimiser_may_fail("pose graph"):

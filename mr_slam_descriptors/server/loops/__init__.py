@@ -1,1 +1,1 @@
-"""Place recognition and geometric verification of loop closures."""
+"""Tracking against the map, place recognition and loop closing."""

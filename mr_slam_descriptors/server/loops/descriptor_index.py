@@ -11,22 +11,23 @@ from mr_slam_descriptors.numerics.compiled import kernel, kernel_part
 from mr_slam_descriptors.numerics.vectors import count_bits
 from mr_slam_descriptors.protocol.records import DESCRIPTOR_BITS
 
-_PART_BITS = 16
+_PART_BITS = 16  # longer parts have emptier buckets, but miss more neighbours
 _PARTS, _BUCKETS = DESCRIPTOR_BITS // _PART_BITS, 2**_PART_BITS
 _MAX_BITS = 13  # beyond this, chance matches outnumber true ones
-_MAX_NEIGHBOURS = 12  # of one query; a descriptor that has more is too common to tell places apart
+_MAX_NEIGHBOURS = 12  # only the nearest vote, so that a common descriptor cannot swamp the others
 # New codes are searched one by one, until there are enough to be worth sorting into the tables.
 _LEAST_UNSORTED, _UNSORTED_SHARE = 2000, 0.005
 
 
 class DescriptorIndex:
+    """Holds descriptors, each with its owner, which is the keyframe that observed it."""
+
     def __init__(self) -> None:
         self._starts = np.zeros((_PARTS, _BUCKETS + 1), np.int32)
-        self._codes, self._owners = (
-            np.zeros((_PARTS, 0), np.uint64),
-            np.zeros((_PARTS, 0), np.int32),
-        )
-        self._new_codes, self._new_owners = np.zeros(0, np.uint64), np.zeros(0, np.int32)
+        self._codes = np.zeros((_PARTS, 0), np.uint64)
+        self._owners = np.zeros((_PARTS, 0), np.int32)
+        self._new_codes = np.zeros(0, np.uint64)
+        self._new_owners = np.zeros(0, np.int32)
 
     def __len__(self) -> int:
         return self._codes.shape[1] + len(self._new_codes)
@@ -39,7 +40,8 @@ class DescriptorIndex:
             self._starts, self._codes, self._owners = _merge(
                 *tables, self._new_codes, self._new_owners
             )
-            self._new_codes, self._new_owners = self._new_codes[:0], self._new_owners[:0]
+            self._new_codes = self._new_codes[:0]
+            self._new_owners = self._new_owners[:0]
 
     def search(self, descriptors: np.ndarray) -> np.ndarray:
         """Return the keyframe of each near neighbour of each descriptor."""
@@ -49,6 +51,7 @@ class DescriptorIndex:
 
 @kernel_part
 def _bucket(code: np.uint64, part: int) -> int:
+    """Return one part of a code, which is its bucket in that part's table."""
     return np.int64(code >> np.uint64(_PART_BITS * part)) & (_BUCKETS - 1)
 
 
@@ -60,12 +63,11 @@ def _merge(
     new_codes: np.ndarray,
     new_owners: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return new tables that hold the old and the new codes, by a counting sort."""
     total = codes.shape[1] + len(new_codes)
     all_starts = np.zeros(starts.shape, np.int32)
-    all_codes, all_owners = (
-        np.empty((_PARTS, total), np.uint64),
-        np.empty((_PARTS, total), np.int32),
-    )
+    all_codes = np.empty((_PARTS, total), np.uint64)
+    all_owners = np.empty((_PARTS, total), np.int32)
     for part in range(_PARTS):
         free = np.zeros(_BUCKETS, np.int32)  # first how many each bucket gains, then where they go
         for code in new_codes:
@@ -73,7 +75,8 @@ def _merge(
         for bucket in range(_BUCKETS):
             at = all_starts[part, bucket]
             for old in range(starts[part, bucket], starts[part, bucket + 1]):
-                all_codes[part, at], all_owners[part, at] = codes[part, old], owners[part, old]
+                all_codes[part, at] = codes[part, old]
+                all_owners[part, at] = owners[part, old]
                 at += 1
             all_starts[part, bucket + 1], free[bucket] = at + free[bucket], at
         for new, code in enumerate(new_codes):
@@ -85,6 +88,7 @@ def _merge(
 
 @kernel_part
 def _first_close_part(difference: np.uint64) -> int:
+    """Return the first part that differs in at most one bit. Only its table counts the code."""
     for part in range(_PARTS):
         if count_bits(np.uint64(_bucket(difference, part))) <= 1:
             return part
@@ -93,7 +97,10 @@ def _first_close_part(difference: np.uint64) -> int:
 
 @kernel_part
 def _keep_nearest(nearest: np.ndarray, bits: int, owner: int) -> None:
-    """Enter a neighbour in a list whose entries are the distance, above the owner."""
+    """Let a neighbour replace the furthest in `nearest`, if it is nearer.
+
+    An entry has the Hamming distance in its upper 32 bits, and the owner in its lower.
+    """
     worst = nearest.argmax()
     nearest[worst] = min(nearest[worst], bits << 32 | owner)
 
@@ -111,8 +118,8 @@ def _search(
     nearest = np.full((len(queries), _MAX_NEIGHBOURS), empty)
     for i, query in enumerate(queries):
         for part in range(_PARTS):
-            for flipped in range(_PART_BITS + 1):
-                bucket = (_bucket(query, part) ^ 1 << flipped) & (_BUCKETS - 1)
+            for flipped in range(_PART_BITS + 1):  # the last flips no bit of the part
+                bucket = (_bucket(query, part) ^ (1 << flipped)) & (_BUCKETS - 1)
                 for at in range(starts[part, bucket], starts[part, bucket + 1]):
                     difference = codes[part, at] ^ query
                     if (

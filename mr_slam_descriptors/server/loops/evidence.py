@@ -20,21 +20,24 @@ from mr_slam_descriptors.server.loops.local_map import Features
 from mr_slam_descriptors.server.loops.tracking import MIN_INLIERS, Tracked
 from mr_slam_descriptors.server.map.tables import NONE
 
-# A session that is adrift is already in the wrong place, and a wrong loop there can be undone.
-_ADRIFT_DISCOUNT = 0.7  # on the support that it needs
-_MIN_KEYFRAMES = 3  # that have enough inliers
+# A session that is adrift after a restart is already misplaced, and a wrong loop there can be
+# undone. So it needs only this share of the usual support.
+_ADRIFT_DISCOUNT = 0.7
+_MIN_KEYFRAMES = 3  # must have enough inliers; more would be safer, but miss brief revisits
 # A rack that two simulated buildings shared explained at most 0.53 of the scene, and true revisits
 # explain 0.5 to 1. A loop needs less than a merge, because the pose graph also has to agree.
 _MIN_EXPLAINED_SHARE_TO_MERGE, _MIN_EXPLAINED_SHARE = 0.65, 0.5
-_NEAR_SHARE = 0.25  # of a track's range
+# A match explains the points within this share of their range. A larger share bridges the gaps
+# between true matches, but lets a small look-alike explain more.
+_NEAR_SHARE = 0.25
 
 
 def is_supported(tracked: Sequence[Tracked], adrift: bool = False) -> bool:
-    """Tell whether keyframes match too much of what the map covers to be in a look-alike."""
+    """Tell whether enough of the tracks that could match do, which rules out a similar aisle."""
     least_share = tracked[0].tolerance.least_support * (_ADRIFT_DISCOUNT if adrift else 1)
-    return sum(each.support for each in tracked) >= least_share * sum(
-        each.chances for each in tracked
-    )
+    support = sum(each.support for each in tracked)
+    chances = sum(each.chances for each in tracked)
+    return support >= least_share * chances
 
 
 def confirms(views: Sequence[tuple[Features, Tracked]], merging: bool, adrift: bool) -> bool:
@@ -46,7 +49,7 @@ def confirms(views: Sequence[tuple[Features, Tracked]], merging: bool, adrift: b
 
 
 def _explained_share(views: Sequence[tuple[Features, Tracked]]) -> float:
-    """Return the share of the scene that the map covers which lies near some match."""
+    """Return the share of the scene that lies near some match, where the map covers it."""
     points = np.vstack([transform(t.T_map_cam, f.bearings * f.ranges_m[:, None]) for f, t in views])
     ranges_m = np.concatenate([features.ranges_m for features, _ in views])
     covered = np.concatenate([each.covered for _, each in views])
@@ -54,7 +57,7 @@ def _explained_share(views: Sequence[tuple[Features, Tracked]]) -> float:
     reaches_m = _NEAR_SHARE * ranges_m[covered]
     explained = KDTree(points[matched]).query(points[covered])[0] < reaches_m
     # Each part of the scene counts alike, however many corners it has.
-    crowds = KDTree(points[covered]).query_ball_point(
+    neighbour_counts = KDTree(points[covered]).query_ball_point(
         points[covered], reaches_m, return_length=True
     )
-    return float(np.average(explained, weights=1 / crowds))
+    return float(np.average(explained, weights=1 / neighbour_counts))

@@ -56,6 +56,7 @@ class Neighbours:
 
 
 def features_of(atlas: Atlas, keyframe: int) -> Features:
+    """Return a map keyframe's observations in the form that tracking takes."""
     rows = atlas.observations_of(keyframe)
     lens_error = atlas.sessions["lens_error"][atlas.keyframes["session"][keyframe]]
     return Features(
@@ -68,6 +69,7 @@ def features_of(atlas: Atlas, keyframe: int) -> Features:
 
 
 def neighbours(atlas: Atlas, map_id: int, T_map_cam: np.ndarray) -> Neighbours:
+    """Return the keyframes of a map whose views are like that from `T_map_cam`."""
     in_map = atlas.sessions["map"] == map_id
     keyframes, distances = _scan(
         atlas.keyframes.rows, in_map, atlas.sessions["T_imu_cam"], T_map_cam
@@ -77,7 +79,10 @@ def neighbours(atlas: Atlas, map_id: int, T_map_cam: np.ndarray) -> Neighbours:
 
 
 def is_recent(atlas: Atlas, keyframes: np.ndarray, session: int, number: int) -> np.ndarray:
-    """Tell which keyframes are of the same pass as a session's keyframe of this number."""
+    """Tell which keyframes are of the same pass as a session's keyframe of this number.
+
+    They are those of that session within `RECENT_KEYFRAMES` of it. All others are other passes.
+    """
     close = np.abs(atlas.keyframes["number"][keyframes] - number) <= RECENT_KEYFRAMES
     return close & (atlas.keyframes["session"][keyframes] == session)
 
@@ -95,8 +100,13 @@ def local_map(atlas: Atlas, keyframes: np.ndarray) -> LocalMap:
 def _scan(
     keyframes: np.ndarray, in_map: np.ndarray, T_imu_cam: np.ndarray, T_map_cam: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Look at every keyframe. That takes a few nanoseconds each, and no index has to be kept."""
-    found, distances, count = np.empty(len(keyframes), np.int64), np.empty(len(keyframes)), 0
+    """Return the keyframes within `MAX_VIEW_DISTANCE` of a pose, and their view distances.
+
+    It looks at every keyframe. That takes a few nanoseconds each, and needs no index.
+    """
+    found = np.empty(len(keyframes), np.int64)
+    distances = np.empty(len(keyframes))
+    count = 0
     centre, axis = column(T_map_cam, 3), column(T_map_cam, 2)
     for k in range(len(keyframes)):
         row = keyframes[k]
@@ -114,21 +124,19 @@ def _scan(
 def _to_map_frame(
     keyframes: np.ndarray, landmarks: np.ndarray, chosen: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    positions, covariances = np.empty((len(chosen), 3)), np.empty((len(chosen), 3, 3))
+    """Return the landmarks' positions, covariances, descriptors and views for a `LocalMap`."""
+    positions = np.empty((len(chosen), 3))
+    covariances = np.empty((len(chosen), 3, 3))
     descriptors = np.empty((len(chosen), DESCRIPTORS_PER_LANDMARK), np.uint64)
     views = np.empty((len(chosen), DESCRIPTORS_PER_LANDMARK, 3))
     for i, index in enumerate(chosen):
         landmark = landmarks[index]
         T_map_anchor = keyframes[landmark["anchor"]]["T_map_imu"]
-        store(
-            positions[i],
-            plus(rotate(T_map_anchor, vector(landmark["position"])), column(T_map_anchor, 3), 1.0),
-        )
-        for r in range(3):
-            store(
-                covariances[i, r],
-                rotate(T_map_anchor, rotate(landmark["covariance"], vector(T_map_anchor[r]))),
-            )
+        offset = rotate(T_map_anchor, vector(landmark["position"]))
+        store(positions[i], plus(offset, column(T_map_anchor, 3), 1.0))
+        for r in range(3):  # each row of R C Rᵀ
+            half_rotated = rotate(landmark["covariance"], vector(T_map_anchor[r]))
+            store(covariances[i, r], rotate(T_map_anchor, half_rotated))
         for slot in range(DESCRIPTORS_PER_LANDMARK):
             source = slot % landmark["descriptor_count"]
             descriptors[i, slot] = landmark["descriptors"][source]

@@ -31,11 +31,12 @@ class Location:
     keyframe: int  # of those near it, the one with which it has the most landmarks in common
     T_keyframe_imu: np.ndarray  # (4, 4)
     T_map_imu: np.ndarray  # (4, 4), when it was tracked
-    depth_m: float
+    depth_m: float  # of the scene, as the nearest map keyframe sees it
     tracked: Tracked
     earlier: Neighbours  # the keyframes of earlier passes near it
 
     def is_far_from(self, T_keyframe_imu: np.ndarray) -> bool:
+        """Tell whether another estimate differs by more than bundle adjustment can correct."""
         error = inverse(T_keyframe_imu) @ self.T_keyframe_imu
         return bool(max(angle_rad(error), np.linalg.norm(error[:3, 3]) / self.depth_m) > _FAR)
 
@@ -51,10 +52,12 @@ def locate(
     within: float = MAX_VIEW_DISTANCE,
     tolerance: Tolerance = STRICT,
 ) -> Location | None:
-    """Track a keyframe from a predicted pose, unless no earlier pass came `within` reach of it.
+    """Track a keyframe from a predicted pose. Return None if no earlier pass is near it.
 
-    The prediction's `deviations` are in rad, and as a share of the scene's depth. It may have
-    further `variances` in rad² and m². `sessions` is a mask of those whose keyframes may be used.
+    The prediction's standard `deviations` are in rad, and as a share of the scene's depth. It may
+    have further `variances` in rad² and m². `sessions` is a mask of those whose keyframes may be
+    used, and one of these must lie `within` this view distance. The caller judges the result, which
+    may have no inliers.
     """
     near = neighbours(atlas, map_id, T_map_cam)
     earlier = near.where(~is_recent(atlas, near.keyframes, incoming.session, incoming.number))
@@ -67,11 +70,8 @@ def locate(
     units = np.array([1.0, depth_m])
     total = np.minimum(np.sqrt((deviations * units) ** 2 + variances), _MAX_DEVIATIONS * units)
     tracked = track(incoming.features, local_map(atlas, keyframes), T_map_cam, total, tolerance)
-    keyframe = int(
-        keyframes[
-            atlas.count_shared(keyframes, tracked.landmarks[tracked.landmarks != NONE]).argmax()
-        ]
-    )
+    inliers = tracked.landmarks[tracked.landmarks != NONE]
+    keyframe = int(keyframes[atlas.count_shared(keyframes, inliers).argmax()])
     T_map_imu = tracked.T_map_cam @ inverse(incoming.T_imu_cam)
     T_keyframe_imu = inverse(atlas.keyframes["T_map_imu"][keyframe]) @ T_map_imu
     return Location(keyframe, T_keyframe_imu, T_map_imu, depth_m, tracked, earlier)

@@ -11,23 +11,24 @@ from mr_slam_descriptors.server.optimisation.pose_factors import Edges
 from mr_slam_descriptors.server.optimisation.pose_graph import bend_to_loop
 
 # Loops in a row share landmarks, so each is worth less than its own covariance claims.
-_INFLATION, _FLOOR = 4.0, np.diag([0.002] * 3 + [0.01] * 3) ** 2
+_INFLATION = 4.0
+_FLOOR = np.diag([0.002] * 3 + [0.01] * 3) ** 2  # rad², m²
 _MERGE_EVIDENCE_KEYFRAMES = 4  # a new merge starts with the matches of about this many
 
 
 def close_loop(atlas: Atlas, keyframe: int, location: Location) -> bool:
-    """Merge two maps or bend one, and fuse the landmarks. Return False if the map refuses."""
+    """Add a loop's edge, and fuse its landmarks. Return False if the map contradicts it.
+
+    A loop between two maps merges them. A loop that is far from its map's estimate goes through the
+    pose graph. Any other is left to bundle adjustment.
+    """
     earlier, tracked = location.keyframe, location.tracked
+    # Tracking gives the covariance in the map's axes, and an edge has it in the keyframe's.
     R_map_imu = np.kron(np.eye(2), location.T_map_imu[:3, :3])
     covariance = _INFLATION * R_map_imu.T @ tracked.covariance @ R_map_imu + _FLOOR
     if atlas.map_of(earlier) != atlas.map_of(keyframe):
-        merge_maps(
-            atlas,
-            earlier,
-            keyframe,
-            location.T_keyframe_imu,
-            _MERGE_EVIDENCE_KEYFRAMES * tracked.inliers,
-        )
+        evidence = _MERGE_EVIDENCE_KEYFRAMES * tracked.inliers
+        merge_maps(atlas, earlier, keyframe, location.T_keyframe_imu, evidence)
         atlas.merges["loose"][-1] = tracked.tolerance == LOOSE
     elif location.is_far_from(atlas.T_a_b(earlier, keyframe)):
         loop = Edges(

@@ -17,6 +17,8 @@ class Stage(IntEnum):
 
 
 class LoopCounts:
+    """Holds a count for each `Stage`, by pair of sessions."""
+
     def __init__(self, atlas: Atlas, saved: np.ndarray | None = None) -> None:
         self._atlas = atlas
         self.by_sessions: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0] * len(Stage))
@@ -41,5 +43,6 @@ class LoopCounts:
                 counts[Stage.ACCEPTED] = 0
 
     def array(self) -> np.ndarray:
+        """Return the counts for a snapshot. A row has the two sessions, and then their counts."""
         rows = [[*pair, *counts] for pair, counts in self.by_sessions.items()]
         return np.array(rows, np.int64).reshape(-1, 2 + len(Stage))

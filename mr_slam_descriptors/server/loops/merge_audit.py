@@ -12,21 +12,25 @@ from mr_slam_descriptors.server.map.stream import IncomingKeyframe
 
 # A merge is false once it has missed, in one stretch, this many times what it has ever matched,
 # and at least about ten keyframes' tracks. Drift also hides the other side, until a loop closes.
-_MISSED_PER_MATCHED, _LEAST_MISSED = 2, 1500
-_SETTLED_MATCHES = 20_000  # a merge that has gathered this many is no longer tested
+_MISSED_PER_MATCHED = 2
+_LEAST_MISSED = 1500
+_SETTLED_MATCHES = 20_000  # a merge with this many is no longer audited, which saves CPU
 _SAME_VIEW_DISTANCE = 0.3  # further away, the other side's landmarks may be hidden behind a wall
+# The two sides may have drifted apart, so the search is as wide as for an untracked session.
 _DEVIATIONS = 0.02  # in rad, and as a share of the scene's depth
 # A confirmed loop that contradicts a merge counts like this many keyframes that found nothing.
 _CONTRADICTION_WEIGHT = 8
 
 
 def audit(atlas: Atlas, incoming: IncomingKeyframe) -> int | None:
-    """Track a keyframe against the other side of one merge in turn. Return it if it is false."""
+    """Track a keyframe against the other side of a merge, and return that merge if it is false.
+
+    The unsettled merges of the keyframe's map take turns, one for each keyframe.
+    """
     merges, map_id = atlas.merges, atlas.sessions["map"][incoming.session]
-    doubtful = ~(merges["undone"] | merges["restart"]) & (merges["matched"] < _SETTLED_MATCHES)
-    doubtful = np.flatnonzero(
-        doubtful & (atlas.sessions["map"][merges["sessions"][:, 0]] == map_id)
-    )
+    unsettled = ~(merges["undone"] | merges["restart"]) & (merges["matched"] < _SETTLED_MATCHES)
+    in_map = atlas.sessions["map"][merges["sessions"][:, 0]] == map_id
+    doubtful = np.flatnonzero(unsettled & in_map)
     if not len(doubtful):
         return None
     merge = int(doubtful[incoming.number % len(doubtful)])
@@ -58,10 +62,10 @@ def contradict(atlas: Atlas, session: int, location: Location) -> int | None:
     """
     merges, other = atlas.merges, atlas.keyframes["session"][location.keyframe]
     for merge in np.argsort(merges["matched"], kind="stable").tolist():
-        if (
-            not merges["undone"][merge]
-            and len(set(second_side(atlas, merge)[[session, other]])) == 2
-        ):
+        if merges["undone"][merge]:
+            continue
+        side = second_side(atlas, merge)
+        if side[session] != side[other]:
             merges["missed"][merge] += _CONTRADICTION_WEIGHT * location.tracked.chances
             return merge if _is_false(atlas, merge) else None
     return None
@@ -72,10 +76,8 @@ def was_undone(atlas: Atlas, a: int, b: int) -> bool:
     positions = atlas.keyframes["T_map_imu"][:, :3, 3]
     for ends in atlas.merges["keyframes"][atlas.merges["undone"] & ~atlas.merges["restart"]]:
         for pair in ([a, b], [b, a]):
-            near = (
-                np.linalg.norm(positions[ends] - positions[pair], axis=1)
-                < atlas.keyframes["depth_m"][ends]
-            )
+            distances_m = np.linalg.norm(positions[ends] - positions[pair], axis=1)
+            near = distances_m < atlas.keyframes["depth_m"][ends]
             if near.all() and (atlas.map_of(ends) == atlas.map_of(np.array(pair))).all():
                 return True
     return False

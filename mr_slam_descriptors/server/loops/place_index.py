@@ -7,6 +7,8 @@ from mr_slam_descriptors.numerics.vectors import count_bits
 from mr_slam_descriptors.protocol.records import PLACE_SPACE_BYTES
 from mr_slam_descriptors.server.map.atlas import Atlas
 
+# A code finds the neighbourhood rather than the frame, and the nearest are often the session's own
+# latest keyframes, so many are returned.
 _NEIGHBOURS = 40
 
 
@@ -18,6 +20,7 @@ def add_place_code(atlas: Atlas, keyframe: int, code: bytes) -> None:
 def alike_keyframes(atlas: Atlas, code: bytes) -> np.ndarray:
     """Return the keyframes with the nearest codes of the same model, nearest first."""
     query, codes = np.frombuffer(code, np.uint64).copy(), atlas.place_codes["code"]
+    # The first bytes of a code identify its model.
     model_mask = np.uint64(2 ** (8 * PLACE_SPACE_BYTES) - 1)
     same_model = np.flatnonzero((codes[:, 0] ^ query[0]) & model_mask == 0)
     nearest = np.argsort(_distances(codes, query)[same_model], kind="stable")[:_NEIGHBOURS]

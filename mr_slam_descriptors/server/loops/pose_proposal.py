@@ -12,9 +12,9 @@ from mr_slam_descriptors.server.loops.local_map import LOCAL_MAP, Features, Loca
 from mr_slam_descriptors.server.loops.tolerance import Tolerance
 from mr_slam_descriptors.server.loops.tracking import descriptor_distance
 
-_MIN_MATCHES = 7
+_MIN_MATCHES = 7  # fewer would propose more poses by chance, and each costs a round of tracking
 _ROUGH_ERROR = 0.16  # of the range: a match that is further off disagrees with a pose
-_ALIKE_ELEVATION_RAD = 0.25
+_ALIKE_ELEVATION_RAD = 0.25  # a tighter limit rejects more wrong matches, but needs a closer view
 
 
 def propose_pose(
@@ -53,7 +53,10 @@ def _ransac(
 ) -> np.ndarray | None:
     """Return the T_a_b of yaw and translation that the most pairs of points agree with."""
     # With horizontal positions as complex numbers, a rotation about z is a product.
-    xy_a, xy_b, rises = p_a[:, :2] @ [1, 1j], p_b[:, :2] @ [1, 1j], p_a[:, 2] - p_b[:, 2]
+    xy_a = p_a[:, :2] @ [1, 1j]
+    xy_b = p_b[:, :2] @ [1, 1j]
+    rises = p_a[:, 2] - p_b[:, 2]
+    # The samples are rows and the matches are columns. The seed is fixed, so that results repeat.
     one, two = np.random.default_rng(0).integers(len(p_a), size=(2, samples, 1))
     turns = np.exp(1j * np.angle((xy_a[one] - xy_a[two]) * np.conj(xy_b[one] - xy_b[two])))
     shifts = (xy_a[one] + xy_a[two] - turns * (xy_b[one] + xy_b[two])) / 2
@@ -64,11 +67,11 @@ def _ransac(
     agreeing = costs[costs.sum(axis=1).argmin()] < 1
     if agreeing.sum() < _MIN_MATCHES:
         return None
+    # Fit the best sample's inliers by weighted least squares.
     xy_a, xy_b, weights = xy_a[agreeing], xy_b[agreeing], ranges_m[agreeing] ** -2
-    centre_a, centre_b = np.average(xy_a, weights=weights), np.average(xy_b, weights=weights)
+    centre_a = np.average(xy_a, weights=weights)
+    centre_b = np.average(xy_b, weights=weights)
     yaw_rad = np.angle((weights * (xy_a - centre_a) * np.conj(xy_b - centre_b)).sum())
     shift = centre_a - np.exp(1j * yaw_rad) * centre_b
-    return pose(
-        about_z(yaw_rad),
-        np.array([shift.real, shift.imag, np.average(rises[agreeing], weights=weights)]),
-    )
+    rise_m = np.average(rises[agreeing], weights=weights)
+    return pose(about_z(yaw_rad), np.array([shift.real, shift.imag, rise_m]))

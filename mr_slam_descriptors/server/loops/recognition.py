@@ -23,15 +23,21 @@ from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.stream import IncomingKeyframe, SessionStream
 from mr_slam_descriptors.server.map.tables import NONE
 
-_MIN_VOTES = 5
+_MIN_VOTES = 5  # fewer would find fainter revisits, but spend more time on chance candidates
 # A landmark stays in view for a few keyframes after it was described, so it votes for them too.
 _VOTE_WEIGHTS = np.array([1.0, 0.8, 0.6, 0.4, 0.2])
-_CANDIDATES_PER_KIND = 2  # in the session's own map, and in other maps
+# This many candidates are tried in the session's own map, and as many in other maps. It bounds the
+# cost of a search in any size of fleet.
+_CANDIDATES_PER_KIND = 2
 _CANDIDATE_KEYFRAMES = 4  # the landmarks of this many keyframes around a candidate propose the pose
 _SHARED_LANDMARKS = 5  # a candidate that shares as many with the keyframe is being tracked already
-_PROPOSAL_DEVIATIONS = 0.02  # in rad, and as a share of the scene's depth
+# These standard deviations are in rad, and as a share of the scene's depth. A proposed pose is
+# rough. One that the odometry carries over from a tracked keyframe is better.
+_PROPOSAL_DEVIATIONS = 0.02
 _STEP_DEVIATIONS = 0.01
-_LEAST_INLIERS = 10  # to go on with a hypothesis
+# A hypothesis lasts while it has this many inliers. That is fewer than confirm it, because the
+# views may overlap more in the next keyframes.
+_LEAST_INLIERS = 10
 
 
 class Recogniser:
@@ -43,9 +49,10 @@ class Recogniser:
         self.index.add(
             atlas.observations["descriptor"][indexed], atlas.observations["keyframe"][indexed]
         )
-        # By session: a map keyframe, and the pose of the session's odometry frame relative to it.
+        # By session: a map keyframe, the pose of the session's odometry frame relative to it, and
+        # the tolerance with which it was matched.
         self._hypotheses: dict[int, tuple[int, np.ndarray, Tolerance]] = {}
-        self._alike: dict[int, np.ndarray] = {}  # by session: those of its last place code
+        self._alike: dict[int, np.ndarray] = {}  # by session: keyframes near its last place code
 
     def add(self, incoming: IncomingKeyframe, keyframe: int, chosen: np.ndarray) -> None:
         """Index the descriptors of some observations of a map keyframe, and its place code."""
@@ -65,6 +72,7 @@ class Recogniser:
         )
 
     def forget(self, session: int) -> None:
+        """Drop the hypothesis and the place candidates of a session that has ended."""
         self._hypotheses.pop(session, None)
         self._alike.pop(session, None)
 
@@ -108,52 +116,40 @@ class Recogniser:
         if hypothesis := self._hypotheses.pop(incoming.session, None):
             keyframe, T_keyframe_odom, tolerance = hypothesis
             self._counts.add(incoming.session, keyframe, Stage.CANDIDATES, Stage.MATCHED)
-            yield (
-                keyframe,
-                atlas.keyframes["T_map_imu"][keyframe] @ T_keyframe_odom @ T_odom_cam,
-                tolerance,
-            )
+            T_map_odom = atlas.keyframes["T_map_imu"][keyframe] @ T_keyframe_odom
+            yield keyframe, T_map_odom @ T_odom_cam, tolerance
         if not search:
             return
         for keyframe, tolerance in self._candidates(incoming, tracked_landmarks):
             self._counts.add(incoming.session, keyframe, Stage.CANDIDATES)
             T_map_cam = atlas.T_map_cam(keyframe)
             around = neighbours(atlas, int(atlas.map_of(keyframe)), T_map_cam).keyframes
-            around = around[
-                is_recent(
-                    atlas,
-                    around,
-                    atlas.keyframes["session"][keyframe],
-                    atlas.keyframes["number"][keyframe],
-                )
-            ]
-            local = local_map(atlas, around[:_CANDIDATE_KEYFRAMES])
-            if (
-                proposed := propose_pose(incoming.features, T_odom_cam, local, tolerance)
-            ) is not None:
+            row = atlas.keyframes.rows[keyframe]
+            same_pass = around[is_recent(atlas, around, row["session"], row["number"])]
+            local = local_map(atlas, same_pass[:_CANDIDATE_KEYFRAMES])
+            proposed = propose_pose(incoming.features, T_odom_cam, local, tolerance)
+            if proposed is not None:
                 self._counts.add(incoming.session, keyframe, Stage.MATCHED)
                 yield keyframe, proposed, tolerance
 
     def _candidates(
         self, incoming: IncomingKeyframe, tracked_landmarks: np.ndarray
     ) -> Iterator[tuple[int, Tolerance]]:
-        atlas, alike = self._atlas, self._alike.get(incoming.session, np.zeros(0, np.int64))
+        """Yield the best keyframes of a few sessions: by votes, and then by place codes."""
+        atlas = self._atlas
+        alike = self._alike.get(incoming.session, np.zeros(0, np.int64))
         own_map = atlas.sessions["map"][incoming.session]
         for ranked, tolerance in ((self._voted(incoming), STRICT), (alike, LOOSE)):
             ranked = ranked[~is_recent(atlas, ranked, incoming.session, incoming.number)]
-            best_of_sessions = np.sort(
-                np.unique(atlas.keyframes["session"][ranked], return_index=True)[1]
-            )
+            _, best_of_sessions = np.unique(atlas.keyframes["session"][ranked], return_index=True)
             tried = Counter[bool]()
-            for keyframe in ranked[best_of_sessions].tolist():
-                at_home = bool(atlas.map_of(keyframe) == own_map)
-                tried[at_home] += 1
-                if tried[at_home] > _CANDIDATES_PER_KIND:
+            for keyframe in ranked[np.sort(best_of_sessions)].tolist():
+                in_own_map = bool(atlas.map_of(keyframe) == own_map)
+                tried[in_own_map] += 1
+                if tried[in_own_map] > _CANDIDATES_PER_KIND:
                     continue
-                if (
-                    atlas.count_shared(np.array([keyframe]), tracked_landmarks)[0]
-                    < _SHARED_LANDMARKS
-                ):
+                shared = atlas.count_shared(np.array([keyframe]), tracked_landmarks)[0]
+                if shared < _SHARED_LANDMARKS:
                     yield keyframe, tolerance
 
     def _voted(self, incoming: IncomingKeyframe) -> np.ndarray:
@@ -161,10 +157,9 @@ class Recogniser:
         keyframes, counts = np.unique(
             self.index.search(incoming.features.descriptors), return_counts=True
         )
-        keys = (
-            self._atlas.keyframes["session"][keyframes] << 32
-            | self._atlas.keyframes["number"][keyframes]
-        )
+        # A session's successive keyframes get successive keys.
+        table = self._atlas.keyframes
+        keys = (table["session"][keyframes] << 32) | table["number"][keyframes]
         order = np.argsort(keys)
         keys, keyframes, counts = keys[order], keyframes[order], counts[order]
         votes = np.zeros(len(keys))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Tolerance:
+    """The largest Hamming distances of matches, and the thresholds that go with them."""
+
     rough_bits: int  # for a match that has to find the pose
     guided_bits: int  # for a match that a known pose predicts
     least_support: float  # as a share of the chances; see evidence.py

@@ -35,16 +35,17 @@ from mr_slam_descriptors.server.loops.local_map import FEATURES, LOCAL_MAP, Feat
 from mr_slam_descriptors.server.loops.tolerance import STRICT, Tolerance
 from mr_slam_descriptors.server.map.tables import NONE
 
-MIN_INLIERS = 15
+MIN_INLIERS = 15  # fewer would track through poorer views, but trust more chance matches
 
 _BEARING_NOISE_RAD = 0.003  # it includes the offset between two detections of one corner
-_SCALE_ERROR = 0.06  # between a robot's ranges and the map
+_SCALE_ERROR = 0.06  # the standard deviation of the scale between a robot's ranges and the map
 _INLIER_CHI2 = 11.3  # 99% in three dimensions
 _MIN_ROUGH_MATCHES = 6  # twice as many as fix a pose
-_MAX_TRIES = 8  # for one landmark; real tracks lie apart, so this only bounds the cost of others
+_MAX_TRIES = 8  # tracks for one landmark; it bounds the cost of a keyframe whose tracks coincide
 _LEAST_CHANCES = 60  # so that a few matches in a corner of the view prove little
 _KERNEL_CHI2 = 4.0  # a match counts half at two standard deviations
-# The prediction's uncertainty widens the kernel at first, and is taken out step by step.
+# The slack is the part of the prediction's uncertainty that is added to each match's noise. It
+# widens the robust kernel at first, and shrinks step by step, as in graduated non-convexity.
 _SLACK_SHARES = np.array([1, 0.5, 0.25, 0.1, 0.03, 0])
 # A descriptor holds for views within this angle, and for ranges within this factor.
 _MAX_VIEW_CHANGE_RAD, _MAX_RANGE_FACTOR = 0.5, 1.6
@@ -53,6 +54,8 @@ _NEAR_RAD = 0.1  # the map covers a track if it expects a landmark within this a
 
 @dataclass(frozen=True)
 class Tracked:
+    """The result of tracking one keyframe against a local map."""
+
     T_map_cam: np.ndarray  # (4, 4)
     covariance: np.ndarray  # (6, 6): rotation about the camera, and translation, in map axes
     landmarks: np.ndarray  # (tracks,): the inlier of each track, or NONE
@@ -72,7 +75,10 @@ class Tracked:
 
     @property
     def support(self) -> float:
-        """The inliers, less half the conflicts. A true revisit from another side has some too."""
+        """The inliers, less half the conflicts.
+
+        A conflict counts only half, because a true revisit from another side has some too.
+        """
         return self.inliers - self.conflicts / 2
 
 
@@ -83,7 +89,11 @@ def track(
     deviations: np.ndarray,
     tolerance: Tolerance = STRICT,
 ) -> Tracked:
-    """Refine a predicted pose, whose standard `deviations` are in rad and m."""
+    """Refine a predicted pose, whose standard `deviations` are in rad and m.
+
+    A wide search with close descriptors gives a first pose. A narrow search from there, with looser
+    descriptors, refines it. A last search takes any descriptor, to count the conflicts.
+    """
     refined, information = T_map_cam.copy(), np.diag(np.repeat(deviations**-2, 3))
     prior = T_map_cam, information.diagonal().copy()
     matches, _ = _match(
@@ -118,6 +128,7 @@ def match_at(
 
 @kernel_part
 def descriptor_distance(local: LocalMap, landmark: int, descriptor: np.uint64) -> int:
+    """Return the Hamming distance to the nearest of a landmark's descriptors."""
     bits = DESCRIPTOR_BITS
     for slot in range(local.descriptors.shape[1]):
         bits = min(bits, count_bits(local.descriptors[landmark, slot] ^ descriptor))
@@ -189,11 +200,14 @@ def _match(
     count = len(features.bearings)
     matches, best_costs = np.full(count, NONE), np.full(count, np.inf)
     distances = np.zeros(count, np.int64)
-    rays, cosines, factor = _rays(features, T_map_cam), np.empty(count), np.empty((3, 3))
+    rays = _rays(features, T_map_cam)
+    cosines = np.empty(count)
+    factor = np.empty((3, 3))
     for landmark in range(len(local.landmarks)):
         u, range_m = _project(local, landmark, T_map_cam)
-        if dot(u, column(T_map_cam, 2)) < 0:
+        if dot(u, column(T_map_cam, 2)) < 0:  # it is behind the camera
             continue
+        # The search window is a cone around the landmark's direction.
         spread = local.covariances[landmark]
         across_m2 = spread[0, 0] + spread[1, 1] + spread[2, 2] - dot(u, rotate(spread, u))
         variance = _BEARING_NOISE_RAD**2 + slack_rad**2 + (slack_m**2 + across_m2) / range_m**2
@@ -204,7 +218,7 @@ def _match(
             if cosines[feature] > least_cosine:
                 bits = descriptor_distance(local, landmark, features.descriptors[feature])
                 if features.landmarks[feature] == local.landmarks[landmark]:
-                    bits = 0
+                    bits = 0  # the track is known to follow this landmark
                 if bits <= max_bits and (tries := tries + 1) <= _MAX_TRIES:
                     residual = _whitened_residual(
                         features, local, feature, landmark, T_map_cam, slack_rad, slack_m, factor
@@ -213,7 +227,9 @@ def _match(
                     if chi2 < _INLIER_CHI2 and bits + chi2 < best_cost:
                         best, best_cost, best_bits = feature, bits + chi2, bits
         if best != NONE and best_cost < best_costs[best]:
-            matches[best], best_costs[best], distances[best] = landmark, best_cost, best_bits
+            matches[best] = landmark
+            best_costs[best] = best_cost
+            distances[best] = best_bits
     return matches, distances
 
 
@@ -237,16 +253,16 @@ def _refine(
     """
     factor, jacobian, step = np.empty((3, 3)), np.empty((6, 3)), np.empty(6)
     for share in slack_shares:
-        slack_rad, slack_m = share * prior_weights[0] ** -0.5, share * prior_weights[3] ** -0.5
+        slack_rad = share * prior_weights[0] ** -0.5
+        slack_m = share * prior_weights[3] ** -0.5
         hessian = np.diag(prior_weights)
-        turned = (0.0, 0.0, 0.0)
+        turned = (0.0, 0.0, 0.0)  # the small rotation from the prior to the present pose
         for k in range(3):
             turned = plus(turned, cross(column(T_map_prior, k), column(T_map_cam, k)), 0.5)
+        # `step` holds the gradient until the equations are solved.
         store(step, scaled(turned, prior_weights[0]))
-        store(
-            step[3:],
-            scaled(plus(column(T_map_cam, 3), column(T_map_prior, 3), -1.0), prior_weights[3]),
-        )
+        moved = plus(column(T_map_cam, 3), column(T_map_prior, 3), -1.0)
+        store(step[3:], scaled(moved, prior_weights[3]))
         for feature, landmark in enumerate(matches):
             if landmark == NONE:
                 continue
@@ -281,10 +297,8 @@ def _coverage(
 
     The server does not know a camera's field of view, so it takes the surroundings of the tracks.
     """
-    covered, expected = (
-        np.zeros(len(features.bearings), np.bool_),
-        np.zeros(len(local.landmarks), np.bool_),
-    )
+    covered = np.zeros(len(features.bearings), np.bool_)
+    expected = np.zeros(len(local.landmarks), np.bool_)
     rays, cosines = _rays(features, T_map_cam), np.empty(len(covered))
     for landmark in range(len(expected)):
         u, range_m = _project(local, landmark, T_map_cam)

@@ -56,9 +56,11 @@ class Atlas:
         self.place_codes = GrowingTable(saved["place_codes"])
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Return the rows of each table, by the table's name."""
         return {name: getattr(self, name).rows for name in _ROWS}
 
     def map_of(self, keyframes: np.ndarray | int) -> np.ndarray:
+        """Return the id of each keyframe's map."""
         return self.sessions["map"][self.keyframes["session"][keyframes]]
 
     def keyframes_in(self, map_id: int) -> np.ndarray:
@@ -77,6 +79,7 @@ class Atlas:
         return self.keyframes["T_map_imu"][row["reference"]] @ row["T_reference_imu"]
 
     def T_map_cam(self, keyframe: int) -> np.ndarray:
+        """Return the pose of a map keyframe's camera."""
         return self.keyframes["T_map_imu"][keyframe] @ self.T_imu_cam(
             self.keyframes["session"][keyframe]
         )
@@ -86,6 +89,7 @@ class Atlas:
         self.keyframes["T_map_imu"][keyframes] = T_new_old @ self.keyframes["T_map_imu"][keyframes]
 
     def T_a_b(self, a: np.ndarray | int, b: np.ndarray | int) -> np.ndarray:
+        """Return the relative poses between keyframes, as the map has them now."""
         return inverse(self.keyframes["T_map_imu"][a]) @ self.keyframes["T_map_imu"][b]
 
     def observations_of(self, keyframe: int) -> np.ndarray:
@@ -107,7 +111,7 @@ class Atlas:
         )
 
     def current(self, landmarks: np.ndarray) -> np.ndarray:
-        """Follow landmarks that may have been fused to those that replaced them."""
+        """Return the landmarks, with each that has been fused replaced by its survivor."""
         landmarks, fused_into = landmarks.copy(), self.landmarks["fused_into"]
         pending = np.flatnonzero(landmarks != NONE)
         while len(pending := pending[fused_into[landmarks[pending]] != NONE]):
@@ -153,7 +157,7 @@ class Atlas:
 def _observed(
     keyframes: np.ndarray, observations: np.ndarray, chosen: np.ndarray, landmark_count: int
 ) -> np.ndarray:
-    """Mark the landmarks in a bit set, which also sorts them."""
+    """Return the landmarks of the chosen keyframes. A bit set sorts them and drops repeats."""
     marks, count = np.zeros(landmark_count // 64 + 1, np.uint64), 0
     for k in chosen:
         for i in range(keyframes[k]["observations"]):
@@ -163,8 +167,9 @@ def _observed(
     landmarks, count = np.empty(count, np.int64), 0
     for index, word in enumerate(marks):
         while word:
-            lower = word - np.uint64(1)
-            landmarks[count], count = 64 * index + count_bits(~word & lower), count + 1
+            lower = word - np.uint64(1)  # `~word & lower` has the bits below the lowest set one
+            landmarks[count] = 64 * index + count_bits(~word & lower)
+            count = count + 1
             word &= lower
     return landmarks[:count]
 
@@ -177,7 +182,8 @@ def _count_shared(
     landmarks: np.ndarray,
     landmark_count: int,
 ) -> np.ndarray:
-    marks, counts = np.zeros(landmark_count // 64 + 1, np.uint64), np.zeros(len(chosen), np.int64)
+    marks = np.zeros(landmark_count // 64 + 1, np.uint64)
+    counts = np.zeros(len(chosen), np.int64)
     for landmark in landmarks:
         marks[landmark >> 6] |= bit_of(landmark)
     for row, k in enumerate(chosen):
@@ -196,6 +202,7 @@ def _place(
     p_map: np.ndarray,
     information: np.ndarray,
 ) -> None:
+    """Store positions and covariances in the frames of the landmarks' anchor keyframes."""
     factor, solved = np.empty((3, 3)), np.empty(3)
     for i, index in enumerate(chosen):
         landmark = landmarks[index]
@@ -213,7 +220,7 @@ def _place(
 
 @kernel_part
 def _add_descriptor(landmark: np.void, descriptor: np.uint64, view: Vector) -> None:
-    """Add a descriptor that the landmark lacks. If it has no room, the most alike gives way."""
+    """Add a descriptor that the landmark lacks. If it is full, replace the most similar one."""
     count, slot, fewest_bits = landmark["descriptor_count"], 0, 65
     for i in range(count):
         bits = count_bits(landmark["descriptors"][i] ^ descriptor)
@@ -236,6 +243,7 @@ def _attach(
     extrinsics: np.ndarray,
     which_extrinsics: np.ndarray,
 ) -> None:
+    """Link each observation to its landmark. The first one anchors and places the landmark."""
     for i, index in enumerate(chosen):
         row, landmark = observations[index], landmarks[targets[i]]
         T_imu_cam = extrinsics[which_extrinsics[i]]
@@ -253,6 +261,7 @@ def _attach(
 
 @kernel_part
 def _seen_together(observations: np.ndarray, one: np.void, other: np.void) -> bool:
+    """Tell whether some keyframe observes both landmarks."""
     i = one["first_observation"]
     while i != NONE:
         j = other["first_observation"]
@@ -275,12 +284,13 @@ def _fuse(
     for pair in range(len(some)):
         older, newer = min(some[pair], others[pair]), max(some[pair], others[pair])
         kept, gone = landmarks[older], landmarks[newer]
-        both_stand = kept["observations"] > 0 and gone["observations"] > 0
-        if older == newer or not both_stand or _seen_together(observations, kept, gone):
+        both_observed = kept["observations"] > 0 and gone["observations"] > 0
+        if older == newer or not both_observed or _seen_together(observations, kept, gone):
             continue
         last = i = gone["first_observation"]
         while i != NONE:
-            observations[i]["landmark"], last, i = older, i, observations[i]["next"]
+            observations[i]["landmark"] = older
+            last, i = i, observations[i]["next"]
         observations[last]["next"] = kept["first_observation"]
         kept["first_observation"] = gone["first_observation"]
         kept["observations"] += gone["observations"]
@@ -289,4 +299,6 @@ def _fuse(
             view_map = rotate(keyframes[gone["anchor"]]["T_map_imu"], vector(gone["views"][slot]))
             view_anchor = unrotate(keyframes[kept["anchor"]]["T_map_imu"], view_map)
             _add_descriptor(kept, gone["descriptors"][slot], view_anchor)
-        gone["fused_into"], gone["observations"], gone["first_observation"] = older, 0, NONE
+        gone["fused_into"] = older
+        gone["observations"] = 0
+        gone["first_observation"] = NONE

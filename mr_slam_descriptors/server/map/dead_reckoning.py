@@ -9,8 +9,10 @@ from mr_slam_descriptors.server.map.tables import NONE
 
 # The standard deviations of one usual step of our odometry, chosen on the EuRoC clips.
 _STEP_NOISE_RAD, _STEP_NOISE_M, _STEP_NOISE_PER_M = 0.001, 0.003, 0.015
-_USUAL_PERIOD_S = 0.4
-_EXTERNAL_NOISE_SCALES = np.array([5.0, 2.0])  # of a robot's own odometry, in rad and m
+_USUAL_PERIOD_S = 0.4  # the default keyframe period; a longer step has more variance
+# A robot's own odometry is of unknown quality, so it starts with this many times our noise in
+# rotation and in position. Bundle adjustment may then lower that.
+_EXTERNAL_NOISE_SCALES = np.array([5.0, 2.0])
 # Our odometry starts again at its last pose, though the robot may have turned and moved this fast.
 _BLIND_RATES = np.array([0.3, 1.0])  # rad/s, m/s
 # After a longer gap the robot could be anywhere, so its new session starts a map of its own.
@@ -33,46 +35,47 @@ def start_session(atlas: Atlas, previous: int, T_odom_imu: np.ndarray, duration_
     before = atlas.sessions.rows[previous]
     external = before["external"]
     blind_s = max(duration_s - before["last_duration_s"], 1.0)
-    deviations, step = blind_s * _BLIND_RATES, inverse(before["T_odom_imu"]) @ T_odom_imu
+    deviations = blind_s * _BLIND_RATES
+    step = inverse(before["T_odom_imu"]) @ T_odom_imu
     moved = np.array([angle_rad(step), np.linalg.norm(step[:3, 3])])
     back_at_origin = external and np.linalg.norm(T_odom_imu[:3, 3]) < moved[1] / 2
     if back_at_origin or (moved > _RESET_DEVIATIONS * deviations).any():
-        step = (
-            inverse(before["T_odom_imu"])
-            @ level_alignment(before["T_odom_imu"], T_odom_imu)
-            @ T_odom_imu
-        )
+        # The odometry was reset, so assume that the robot has kept its position and its yaw.
+        T_old_new = level_alignment(before["T_odom_imu"], T_odom_imu)
+        step = inverse(before["T_odom_imu"]) @ T_old_new @ T_odom_imu
     # The new session has found gravity anew, so only yaw and position carry over.
     T_map_imu = level_alignment(atlas.T_map_imu(previous) @ step, T_odom_imu) @ T_odom_imu
     if blind_s > _MAX_BLIND_S:
         row["T_reference_imu"] = T_map_imu
         return session
-    row["map"], row["reference"], row["adrift"] = before["map"], before["reference"], True
+    row["map"] = before["map"]
+    row["reference"] = before["reference"]
+    row["adrift"] = True
     row["T_reference_imu"] = inverse(atlas.keyframes["T_map_imu"][row["reference"]]) @ T_map_imu
     row["variances"] = before["variances"] + deviations**2
     merge = atlas.merges.append()
-    merge["sessions"], merge["keyframes"], merge["restart"] = (previous, session), NONE, True
+    merge["sessions"] = (previous, session)
+    merge["keyframes"] = NONE
+    merge["restart"] = True
     return session
 
 
 def predict(atlas: Atlas, incoming: IncomingKeyframe, duration_s: float) -> None:
-    """Move the session's row on to a new keyframe. `duration_s` is the robot's running time."""
+    """Advance the session's pose to a new keyframe. `duration_s` is the robot's running time."""
     row, message = atlas.sessions.rows[incoming.session], incoming.message
     if incoming.number:
         step = inverse(row["T_odom_imu"]) @ message.T_odom_imu
         # Without the IMU's preintegration, keyframes may have been left out before this one.
-        unbroken = message.imu and incoming.follows_on
-        period_s = (
-            _USUAL_PERIOD_S if unbroken else (message.stamp_ns - int(row["last_stamp_ns"])) * 1e-9
-        )
+        if message.imu and incoming.follows_on:
+            period_s = _USUAL_PERIOD_S
+        else:
+            period_s = (message.stamp_ns - int(row["last_stamp_ns"])) * 1e-9
         row["variances"] += odometry_variances(step, period_s, message.external)
         row["T_reference_imu"] = row["T_reference_imu"] @ step
     else:
-        row["first_stamp_ns"], row["T_imu_cam"], row["external"] = (
-            message.stamp_ns,
-            message.T_imu_cam,
-            message.external,
-        )
+        row["first_stamp_ns"] = message.stamp_ns
+        row["T_imu_cam"] = message.T_imu_cam
+        row["external"] = message.external
     row["keyframes"], row["T_odom_imu"] = incoming.number + 1, message.T_odom_imu
     row["last_stamp_ns"], row["last_duration_s"] = message.stamp_ns, duration_s
 

@@ -41,6 +41,7 @@ def correct_bearing(bearing: Vector, expected: Vector, lens_error: np.ndarray) -
 
 @kernel("f8[:, ::1](f8[:, :], f8[:])")
 def correct_bearings(bearings: np.ndarray, lens_error: np.ndarray) -> np.ndarray:
+    """Correct measured bearings (N, 3) by the lens error in their own directions."""
     corrected = np.empty((len(bearings), 3))
     for i in range(len(bearings)):
         store(corrected[i], correct_bearing(vector(bearings[i]), vector(bearings[i]), lens_error))

@@ -1,4 +1,4 @@
-"""Refines the map around a new keyframe, and fuses landmarks that are copies of each other."""
+"""Matches a map keyframe with the keyframes around it, and fuses duplicate landmarks."""
 
 import numpy as np
 
@@ -12,6 +12,7 @@ _RECENT_KEYFRAMES = 6  # a corner that the robot loses is seldom found again lat
 # These landmarks are still uncertain along their rays, where a rack repeats itself. False matches
 # there shrank the scale by 1% in a warehouse, so the descriptors must be close.
 _RECENT_BITS = 10
+# The pose has just been adjusted, so the search is narrow.
 _REMATCH_DEVIATIONS = 0.004  # in rad, and as a share of the scene's depth
 
 
@@ -28,11 +29,8 @@ def fuse_with_recent(atlas: Atlas, keyframe: int) -> None:
     recent = predecessors(atlas, keyframe, _RECENT_KEYFRAMES + 1)[:-1]
     if len(recent):
         features = features_of(atlas, keyframe)
-        _fuse(
-            atlas,
-            features.landmarks,
-            match_at(features, local_map(atlas, recent), atlas.T_map_cam(keyframe), _RECENT_BITS),
-        )
+        local, T_map_cam = local_map(atlas, recent), atlas.T_map_cam(keyframe)
+        _fuse(atlas, features.landmarks, match_at(features, local, T_map_cam, _RECENT_BITS))
 
 
 def fuse_with_other_passes(atlas: Atlas, keyframe: int) -> None:
@@ -41,10 +39,8 @@ def fuse_with_other_passes(atlas: Atlas, keyframe: int) -> None:
     near = neighbours(atlas, int(atlas.map_of(keyframe)), T_map_cam).keyframes
     others = near[~is_recent(atlas, near, row["session"], row["number"])][:LOCAL_KEYFRAMES]
     if len(others):
-        features, deviations = (
-            features_of(atlas, keyframe),
-            _REMATCH_DEVIATIONS * np.array([1.0, row["depth_m"]]),
-        )
+        features = features_of(atlas, keyframe)
+        deviations = _REMATCH_DEVIATIONS * np.array([1.0, row["depth_m"]])
         tracked = track(features, local_map(atlas, others), T_map_cam, deviations)
         if tracked.inliers >= MIN_INLIERS // 2:
             _fuse(atlas, features.landmarks, tracked.landmarks)

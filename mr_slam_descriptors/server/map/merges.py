@@ -15,30 +15,38 @@ RedundantEditor = Callable[[Callable[[np.ndarray], None]], None]
 
 
 def merge_maps(atlas: Atlas, a: int, b: int, T_a_b: np.ndarray, evidence: int) -> None:
-    """Merge the maps of two keyframes. The map whose first session is older keeps its frame."""
-    T_map_imu, map_a, map_b = atlas.keyframes["T_map_imu"], atlas.map_of(a), atlas.map_of(b)
+    """Merge the maps of two keyframes. The map whose first session is older keeps its frame.
+
+    `evidence` is the number of matched tracks with which the merge's audit starts.
+    """
+    T_map_imu = atlas.keyframes["T_map_imu"]
+    map_a = atlas.map_of(a)
+    map_b = atlas.map_of(b)
     T_mapa_mapb = level_alignment(T_map_imu[a] @ T_a_b, T_map_imu[b])
-    kept, gone, T_kept_gone = (
-        (map_a, map_b, T_mapa_mapb) if map_a < map_b else (map_b, map_a, inverse(T_mapa_mapb))
-    )
+    if map_a < map_b:
+        kept, gone, T_kept_gone = map_a, map_b, T_mapa_mapb
+    else:
+        kept, gone, T_kept_gone = map_b, map_a, inverse(T_mapa_mapb)
     moved = atlas.keyframes_in(int(gone))
     atlas.move(moved, T_kept_gone)
     atlas.keyframes["steadiness"][moved] = 0
     atlas.sessions["map"][atlas.sessions["map"] == gone] = kept
     merge = atlas.merges.append()
-    merge["sessions"], merge["keyframes"] = atlas.keyframes["session"][[a, b]], (a, b)
+    merge["sessions"] = atlas.keyframes["session"][[a, b]]
+    merge["keyframes"] = (a, b)
     merge["matched"] = evidence
 
 
 def second_side(atlas: Atlas, merge: int) -> np.ndarray:
-    """Return a mask of the sessions that hang on a merge by its second session."""
+    """Return a mask of the sessions that stay tied to a merge's second session without it."""
     standing = ~atlas.merges["undone"]
     standing[merge] = False
     linked = defaultdict(list)
     for a, b in atlas.merges["sessions"][standing].tolist():
         linked[a].append(b)
         linked[b].append(a)
-    side, pending = np.zeros(len(atlas.sessions), bool), [int(atlas.merges["sessions"][merge, 1])]
+    side = np.zeros(len(atlas.sessions), bool)
+    pending = [int(atlas.merges["sessions"][merge, 1])]
     while pending:
         side[session := pending.pop()] = True
         pending += [each for each in linked[session] if not side[each]]
@@ -50,7 +58,8 @@ def undo_merge(atlas: Atlas, merge: int, edit_redundant: RedundantEditor) -> np.
     sessions, side = atlas.sessions, second_side(atlas, merge)
     map_id = sessions["map"][side][0]
     in_map, keyframes = sessions["map"] == map_id, atlas.keyframes_in(map_id)
-    leaving = in_map & ~side if side[map_id] else side
+    # The side that holds the map's first session keeps its id and its frame.
+    leaving = (in_map & ~side) if side[map_id] else side
     atlas.merges["undone"][merge] = True
     sessions["map"][leaving] = np.flatnonzero(leaving)[0]
 
@@ -68,11 +77,10 @@ def undo_merge(atlas: Atlas, merge: int, edit_redundant: RedundantEditor) -> np.
             )
 
     if not atlas.merges["restart"][merge]:
+        # The side that leaves goes back to the odometry frame of its first keyframe.
         first = atlas.keyframes.rows[keyframe_leaves.argmax()]
-        atlas.move(
-            np.flatnonzero(keyframe_leaves),
-            level_alignment(first["T_odom_imu"], first["T_map_imu"]),
-        )
+        T_odom_map = level_alignment(first["T_odom_imu"], first["T_map_imu"])
+        atlas.move(np.flatnonzero(keyframe_leaves), T_odom_map)
     sessions["tracked_keyframes"][in_map] = 0
     atlas.keyframes["state"][keyframes] = CHANGED
     return leaving
@@ -80,20 +88,21 @@ def undo_merge(atlas: Atlas, merge: int, edit_redundant: RedundantEditor) -> np.
 
 def _split_landmarks(atlas: Atlas, keyframes: np.ndarray, keyframe_leaves: np.ndarray) -> None:
     """Replace each landmark that both sides observe by one for each side."""
-    landmarks, leaves = (
-        atlas.observations["landmark"],
-        keyframe_leaves[atlas.observations["keyframe"]],
-    )
+    landmarks = atlas.observations["landmark"]
+    leaves = keyframe_leaves[atlas.observations["keyframe"]]
     shared = np.intersect1d(landmarks[leaves], landmarks[~leaves])
     observations = np.flatnonzero(np.isin(landmarks, shared))
+    # Each group is one landmark as one side sees it. Its first observation starts the new landmark.
     _, firsts, groups = np.unique(
         2 * landmarks[observations] + leaves[observations], return_index=True, return_inverse=True
     )
-    atlas.landmarks["observations"][shared], atlas.landmarks["first_observation"][shared] = 0, NONE
+    atlas.landmarks["observations"][shared] = 0
+    atlas.landmarks["first_observation"][shared] = NONE
     new = len(atlas.landmarks) + np.arange(len(firsts))
     atlas.attach(observations[firsts], np.full(len(firsts), NONE))
     atlas.attach(np.delete(observations, firsts), np.delete(new[groups], firsts))
-    # The landmarks also took each other's place in the index, and made each other fade.
+    # While the maps were merged, matched tracks were left out of the descriptor index, and each
+    # side made the other's landmarks fade. Undo both.
     atlas.observations["indexed"][observations] |= atlas.observations["starts_track"][observations]
     seen = atlas.landmarks_of(keyframes)
     atlas.landmarks["faded"][seen], atlas.landmarks["expected"][seen] = False, 0
@@ -101,10 +110,10 @@ def _split_landmarks(atlas: Atlas, keyframes: np.ndarray, keyframe_leaves: np.nd
 
 
 def _cut_parents(atlas: Atlas, keyframe_leaves: np.ndarray) -> None:
+    """Tie each keyframe whose parent is on the other side to its own session instead."""
     parents = atlas.keyframes["parent"]
-    for keyframe in np.flatnonzero(
-        (parents != NONE) & (keyframe_leaves != keyframe_leaves[parents])
-    ):
+    crossing = (parents != NONE) & (keyframe_leaves != keyframe_leaves[parents])
+    for keyframe in np.flatnonzero(crossing):
         row = atlas.keyframes.rows[keyframe]
         if row["number"] == 0:
             row["parent"] = NONE
@@ -117,6 +126,7 @@ def _cut_parents(atlas: Atlas, keyframe_leaves: np.ndarray) -> None:
 def _cut_references(
     atlas: Atlas, rows: np.ndarray, leaving: np.ndarray, keyframe_leaves: np.ndarray
 ) -> None:
+    """Tie each redundant keyframe whose reference is on the other side to its own session."""
     for index in np.flatnonzero(leaving[rows["session"]] != keyframe_leaves[rows["reference"]]):
         row = rows[index]
         T_odom_imu = np.vstack([row["T_odom_imu"], [0, 0, 0, 1]])
@@ -129,11 +139,13 @@ def _cut_references(
 def _by_odometry(
     atlas: Atlas, session: int, stamp_ns: int, T_odom_imu: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray]:
-    """Return the last map keyframe by this stamp, a pose relative to it, and its variances."""
+    """Place an odometry pose relative to its session's last map keyframe at or before a stamp.
+
+    Return that keyframe, the relative pose, and its variances.
+    """
     own = np.flatnonzero(atlas.keyframes["session"] == session)
-    keyframe = own[
-        max(int(atlas.keyframes["stamp_ns"][own].searchsorted(stamp_ns, "right")) - 1, 0)
-    ]
+    count_before = int(atlas.keyframes["stamp_ns"][own].searchsorted(stamp_ns, "right"))
+    keyframe = own[max(count_before - 1, 0)]
     step = inverse(atlas.keyframes["T_odom_imu"][keyframe]) @ T_odom_imu
     period_s = (int(stamp_ns) - int(atlas.keyframes["stamp_ns"][keyframe])) * 1e-9
     return keyframe, step, odometry_variances(step, period_s, atlas.sessions["external"][session])

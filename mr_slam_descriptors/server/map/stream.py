@@ -1,4 +1,4 @@
-"""Turns one session's keyframe messages into frames that can be tracked and added to the map."""
+"""Decodes one session's keyframes, and remembers which landmarks its tracks follow."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from mr_slam_descriptors.server.map.lens import correct_bearings
 from mr_slam_descriptors.server.map.tables import NONE
 
 _REMEMBERED_KEYFRAMES = 8  # a hypothesis is tested on these, which is 3 s of motion
-_SAVED = "next_sequence", "track_ids", "landmarks", "observed"
+_SAVED = "next_sequence", "track_ids", "landmarks", "observed"  # the attributes in a snapshot
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ class SessionStream:
         self.recent: deque[IncomingKeyframe] = deque(maxlen=_REMEMBERED_KEYFRAMES)
         self.next_sequence = np.zeros(1, np.int64)
         # The tracks of the last keyframe, and the landmarks that they follow.
-        self.track_ids, self.landmarks = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        self.track_ids = np.zeros(0, np.int64)
+        self.landmarks = np.zeros(0, np.int64)
         self.observed = np.zeros(0, bool)  # a map keyframe has an observation of the track
 
     @classmethod
@@ -58,28 +59,33 @@ class SessionStream:
         return stream
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        """Return the stream's state for a snapshot, with `prefix` before each name."""
         own = self.chain.decoder_state() | {name: getattr(self, name) for name in _SAVED}
         return {prefix + name: each for name, each in own.items()}
 
     def forget_landmarks(self) -> None:
+        """Detach the tracks from their landmarks, which an undone merge may have split."""
         self.landmarks = np.full(len(self.landmarks), NONE)
 
     def unpack(
         self, atlas: Atlas, session: int, message: Keyframe, sequence: int
     ) -> IncomingKeyframe:
         """Decode a keyframe's tracks, and find the landmarks that they already follow."""
-        follows_on, self.next_sequence[0] = bool(sequence == self.next_sequence[0]), sequence + 1
+        follows_on = bool(sequence == self.next_sequence[0])
+        self.next_sequence[0] = sequence + 1
         if not follows_on:
             self.chain.break_off()
         tracks = self.chain.unpack(message.T_odom_cam, message.tracks)
         # Both lists of ids rise, as tracks keep their order and new ones come last.
-        followed, kept = np.isin(tracks.ids, self.track_ids), np.isin(self.track_ids, tracks.ids)
-        landmarks, observed = np.full(len(followed), NONE), np.zeros(len(followed), bool)
-        landmarks[followed], observed[followed] = (
-            atlas.current(self.landmarks[kept]),
-            self.observed[kept],
-        )
-        self.track_ids, self.landmarks, self.observed = tracks.ids, landmarks, observed
+        followed = np.isin(tracks.ids, self.track_ids)
+        kept = np.isin(self.track_ids, tracks.ids)
+        landmarks = np.full(len(followed), NONE)
+        observed = np.zeros(len(followed), bool)
+        landmarks[followed] = atlas.current(self.landmarks[kept])
+        observed[followed] = self.observed[kept]
+        self.track_ids = tracks.ids
+        self.landmarks = landmarks
+        self.observed = observed
         descriptors = np.ascontiguousarray(tracks.codes).view(np.uint64).ravel()
         earlier = self.recent[-1].features.descriptors if self.recent else descriptors[:0]
         bearings = correct_bearings(tracks.bearings, atlas.sessions["lens_error"][session])
@@ -90,7 +96,8 @@ class SessionStream:
             descriptors,
             landmarks.copy(),
         )
-        number, renewed = int(atlas.sessions["keyframes"][session]), ~np.isin(descriptors, earlier)
+        number = int(atlas.sessions["keyframes"][session])
+        renewed = ~np.isin(descriptors, earlier)
         T_imu_cam = atlas.T_imu_cam(session) if number else message.T_imu_cam
         self.recent.append(
             IncomingKeyframe(

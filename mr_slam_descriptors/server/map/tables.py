@@ -8,17 +8,17 @@ import numba
 import numpy as np
 
 NONE = -1
-DESCRIPTORS_PER_LANDMARK = 4
+DESCRIPTORS_PER_LANDMARK = 4  # more match from more viewpoints, but cost memory and time
 
 
 def _row(*fields: tuple) -> np.dtype:
     return np.dtype(list(fields), align=True)
 
 
-# One start of one robot's odometry.
+# A session is one unbroken stretch of one robot's odometry.
 SESSION = _row(
-    ("map", "i8"),  # a map is named for its first session
-    ("keyframes", "i8"),  # all that were received, whether the map kept them or not
+    ("map", "i8"),  # a map's id is the index of its first session
+    ("keyframes", "i8"),  # the number received, whether the map kept them or not
     ("first_stamp_ns", "i8"),
     ("last_stamp_ns", "i8"),
     ("last_duration_s", "f8"),  # the robot's running time at the last keyframe
@@ -29,12 +29,12 @@ SESSION = _row(
     ("T_reference_imu", "f8", (4, 4)),
     ("variances", "f8", 2),  # of that relative pose, in rad² and m²
     ("tracked_keyframes", "i8"),  # how many in a row were tracked against an earlier pass
-    ("adrift", "?"),  # only the restart of its odometry ties it to its map, so its place is rough
+    ("adrift", "?"),  # it began at a restart, and no loop ties it to another session yet
     # The calibration as the robot sent it, and the errors that bundle adjustment finds in it.
     ("T_imu_cam", "f8", (4, 4)),
     ("extrinsics_error", "f8", 6),
-    ("lens_error", "f8", 6),
-    ("odometry_error", "f8", 6),
+    ("lens_error", "f8", 6),  # see lens.py
+    ("odometry_error", "f8", 6),  # see optimisation/odometry_factors.py
     # Factors on the noise, which bundle adjustment finds from its residuals.
     ("accelerometer_noise_scale", "f8"),
     ("odometry_noise_scale", "f8"),
@@ -44,8 +44,8 @@ SESSION = _row(
 IMU = _row(
     ("period_s", "f8"),  # zero if there is none, or if it is not to be used
     ("motion", "f8", (3, 3)),  # the rotation vector, the velocity and the position
-    ("bias", "f8", 6),  # that was taken off the samples: gyroscope, then accelerometer
-    ("noise", "f8", 4),
+    ("bias", "f8", 6),  # as subtracted from the samples: gyroscope, then accelerometer
+    ("noise", "f8", 4),  # the two noise densities and the two random walks, gyroscope first
 )
 
 # A keyframe that the map keeps.
@@ -68,7 +68,7 @@ KEYFRAME = _row(
     ("first_observation", "i8"),
     ("observations", "i8"),
     ("steadiness", "f4"),  # about how many optimisations have left it in place, in this frame
-    ("retired", "?"),  # nearly all its landmarks have faded
+    ("retired", "?"),  # nearly all its landmarks have faded, so tracking leaves it out
     ("state", "i1"),  # see the values below
 )
 # How much bundle adjustment a keyframe has had since something changed around it.
@@ -97,15 +97,15 @@ LANDMARK = _row(
     ("covariance", "f4", (3, 3)),
     ("first_observation", "i4"),
     ("observations", "i4"),
-    ("fused_into", "i4"),
+    ("fused_into", "i4"),  # the landmark that has replaced it
     ("expected", "i2"),  # keyframes that should have seen it, since it was last found
-    ("faded", "?"),
+    ("faded", "?"),  # it was expected too often without being found, and is no longer matched
 )
 
 # A keyframe that was tracked against the landmarks of an earlier one. It is a pose-graph edge.
 LOOP = _row(("a", "i8"), ("b", "i8"), ("covariance", "f8", (6, 6)), ("inliers", "i8"))
 
-# A tie between two sessions. The merges that stand form a spanning tree of each map.
+# A merge ties two sessions. Those that are not undone form a spanning tree of each map's sessions.
 MERGE = _row(
     ("sessions", "i8", 2),
     ("keyframes", "i8", 2),  # the first was recognised from the second
@@ -113,7 +113,7 @@ MERGE = _row(
     ("loose", "?"),  # a place model proposed it, so the two sides may look unlike
     ("undone", "?"),
     ("matched", "i8"),  # tracks of one side that matched landmarks of the other
-    ("missed", "i8"),  # those that should have, since the last keyframe that bore the merge out
+    ("missed", "i8"),  # those that failed to, since the last keyframe that supported the merge
 )
 
 # The code of a whole image, from a place model.
@@ -128,6 +128,7 @@ REDUNDANT = _row(
     ("T_odom_imu", "f4", (3, 4)),
 )
 
+# These are the numba types of the tables that kernels take.
 KEYFRAMES, OBSERVATIONS, LANDMARKS = (
     numba.from_dtype(row)[::1] for row in (KEYFRAME, OBSERVATION, LANDMARK)
 )

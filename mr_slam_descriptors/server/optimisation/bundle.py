@@ -20,10 +20,17 @@ from mr_slam_descriptors.server.optimisation.reprojection import (
 _MAX_OBSERVATIONS_PER_LANDMARK = 24
 # A robot's range has the scale error of its odometry or its stereo rig, besides what it claims.
 _STEREO_SCALE_ERROR, _MONO_SCALE_ERROR = 0.03, 0.1
-_KERNEL_WIDTHS = np.array([10.0, 2.0])  # the first lets a new observation move a landmark far
+# These Cauchy widths are in standard deviations. The first lets a new observation pull far.
+_KERNEL_WIDTHS = np.array([10.0, 2.0])
 
 
 class Bundle:
+    """A copy of some landmarks' observations, sorted by landmark.
+
+    Those of landmark i are `rows[starts[i] : starts[i + 1]]`. In `rows`, a keyframe is an index
+    into `keyframes`.
+    """
+
     def __init__(
         self, atlas: Atlas, landmarks: np.ndarray, keyframes: np.ndarray, keep_from: int
     ) -> None:
@@ -71,7 +78,8 @@ def update_landmarks(atlas: Atlas, landmarks: np.ndarray, guess: np.ndarray | No
         np.full((len(T_map_imu), 3), FIXED),
     )
     observations = Observations(bundle.rows, bundle.range_weights(), bundle.starts)
-    rays, information = np.empty((len(bundle.rows), 3)), np.empty((len(landmarks), 3, 3))
+    rays = np.empty((len(bundle.rows), 3))
+    information = np.empty((len(landmarks), 3, 3))
     points = bundle.points if guess is None else guess
     measure_rays(cameras, observations, points, rays)
     triangulate(cameras, observations, rays, points, information, _KERNEL_WIDTHS)
@@ -82,6 +90,7 @@ def update_landmarks(atlas: Atlas, landmarks: np.ndarray, guess: np.ndarray | No
 def _gather(
     observations: np.ndarray, landmarks: np.ndarray, chosen: np.ndarray, keep_from: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return the landmarks' observations, evenly thinned, and where each landmark's begin."""
     total = 0
     for landmark in chosen:
         total += landmarks[landmark]["observations"]

@@ -33,9 +33,10 @@ THREADS = 2  # the work is split the same way on any machine, so that results ar
 _DAMPING = 0.01  # as weak as a prior of 10 m; it only fixes what nothing measures
 # The odometry has a few bad steps, most of them at its start. This is in standard deviations.
 _FACTOR_KERNEL_WIDTH = 5.0
-_STEP_SHARES = (1.0, 0.3)  # are tried in turn, until the cost falls
-_CONVERGED_SHARE = 2e-4  # of the cost
-_FLOPS_PER_OBSERVATION = 45e3  # its time in one step, as measured against the factorisation's
+_STEP_SHARES = (1.0, 0.3)  # the line search tries these in turn, until the cost falls
+_CONVERGED_SHARE = 2e-4  # a step that lowers the cost by less than this share is the last
+# One observation was measured to take as long in a step as this much of the factorisation.
+_FLOPS_PER_OBSERVATION = 45e3
 
 _Part = tuple[slice, Observations]  # some of the landmarks
 
@@ -58,6 +59,7 @@ class BundleAdjustment:
         self.free, self._problem = free, BundleProblem(atlas, free, local)
         problem, bundle = self._problem, self._problem.bundle
         self._start_factors = problem.factors(problem.start)
+        # Eliminating a landmark connects the variables of all its observations.
         observed = problem.cameras(problem.start).blocks[bundle.rows["keyframe"]]
         cliques = [(observed.ravel(), observed.shape[1] * bundle.starts)]
         cliques += [cliques_of(each.blocks) for each in self._start_factors]
@@ -66,9 +68,8 @@ class BundleAdjustment:
     @property
     def work(self) -> float:
         """The cost of one step, in floating-point operations."""
-        return factorisation_flops(self._layout) + _FLOPS_PER_OBSERVATION * len(
-            self._problem.bundle.rows
-        )
+        observations = len(self._problem.bundle.rows)
+        return factorisation_flops(self._layout) + _FLOPS_PER_OBSERVATION * observations
 
     def run(self, kernel_widths: Sequence[float], threads: Executor | None = None) -> None:
         """Take a step for each kernel width, or fewer if it converges, and store the result."""
@@ -81,9 +82,8 @@ class BundleAdjustment:
             before, step = current, self._solve(current)
             for share in _STEP_SHARES:
                 moved = problem.moved(before.state, share * step)
-                if (
-                    trial := self._linearise(moved, width, problem.factors(moved))
-                ).cost < before.cost:
+                trial = self._linearise(moved, width, problem.factors(moved))
+                if trial.cost < before.cost:
                     current = trial
                     break
             if width == kernel_widths[-1] and current.cost >= (1 - _CONVERGED_SHARE) * before.cost:
@@ -97,7 +97,8 @@ class BundleAdjustment:
         self, state: State, kernel_width: float, factors: list[Factors]
     ) -> _Linearisation:
         """Triangulate the state's landmarks in place, and add up its cost."""
-        cameras, widths = self._problem.cameras(state), np.array([3 * kernel_width, kernel_width])
+        cameras = self._problem.cameras(state)
+        widths = np.array([3 * kernel_width, kernel_width])
         rays = np.empty((len(self._problem.bundle.rows), 3))
 
         def fit(part: _Part) -> float:
@@ -112,6 +113,8 @@ class BundleAdjustment:
         return _Linearisation(state, kernel_width, cameras, rays, factors, cost)
 
     def _solve(self, at: _Linearisation) -> np.ndarray:
+        """Return the Gauss-Newton step (blocks, 6) of all variables but the landmarks."""
+
         def eliminate(part: _Part) -> NormalEquations:
             own, points = NormalEquations(self._layout), at.state.points[part[0]]
             add_schur_complement(

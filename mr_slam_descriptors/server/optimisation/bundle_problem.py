@@ -9,10 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mr_slam_descriptors.numerics.geometry import from_vector, transform
-from mr_slam_descriptors.numerics.normal_equations import (
-    FIXED,
-    Factors,
-)
+from mr_slam_descriptors.numerics.normal_equations import FIXED, Factors
 from mr_slam_descriptors.numerics.rotations import exp_so3
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.tables import NONE
@@ -40,7 +37,8 @@ from mr_slam_descriptors.server.optimisation.reprojection import (
     measure_rays,
 )
 
-# What a calibration may miss: the extrinsics in rad and m, and the terms of the lens error.
+# These are the priors on the calibration's errors: the extrinsics in rad and m, and the terms of
+# the lens error. Wider ones mend a worse calibration, but let a short session overfit.
 _EXTRINSICS_DEVIATIONS = np.repeat([0.005, 0.01], 3)
 _LENS_DEVIATIONS = np.array([0.003, 0.003, 0.003, 0.003, 0.01, 0.005])
 _CALIBRATION = {
@@ -48,6 +46,7 @@ _CALIBRATION = {
     "lens_error": _LENS_DEVIATIONS,
     "odometry_error": ODOMETRY_ERROR_DEVIATIONS,
 }
+# This loose prior holds the biases of a chain of IMU factors whose motion does not reveal them.
 _FIRST_BIAS_DEVIATIONS = np.repeat([0.05, 0.5], 3)  # rad/s, m/s²
 # One camera's ranges repeat the odometry's scale, so they only hold landmarks without parallax.
 _LITTLE_PARALLAX_RAD, _LOOSE_RANGE_ERROR = 0.01, 0.5
@@ -102,7 +101,11 @@ class BundleProblem:
         )
 
     def _number_blocks(self, calibrate: bool) -> None:
-        """Number the free variables: the poses, velocities and biases, and then the sessions'."""
+        """Give each free variable a block of the normal equations.
+
+        A keyframe has up to three: its pose, velocity and bias. So has a session, one for each
+        entry of `_CALIBRATION`.
+        """
         has_imu = np.zeros(len(self._rows), bool)
         has_imu[self._imu.a] = has_imu[self._imu.b] = True
         solved = np.zeros((len(self._rows) + len(self._sessions), 3), bool)
@@ -124,17 +127,17 @@ class BundleProblem:
         observations = Observations(bundle.rows, np.zeros(0), bundle.starts)
         rays = np.empty((len(bundle.rows), 3))
         measure_rays(self.cameras(self.start), observations, bundle.points, rays)
-        spans = np.maximum.reduceat(rays, bundle.starts[:-1]) - np.minimum.reduceat(
-            rays, bundle.starts[:-1]
-        )
+        # The spread of a landmark's rays is its parallax.
+        firsts = bundle.starts[:-1]
+        spans = np.maximum.reduceat(rays, firsts) - np.minimum.reduceat(rays, firsts)
         loose = np.repeat(np.linalg.norm(spans, axis=1) < _LITTLE_PARALLAX_RAD, counts)
         mono = (loose & bundle.rows["starts_track"]) / _LOOSE_RANGE_ERROR
         return np.where(bundle.stereo, bundle.range_weights(), mono)
 
     def cameras(self, state: State) -> Cameras:
-        T_imu_cam = self._atlas.sessions["T_imu_cam"][self._sessions] @ from_vector(
-            state.calibration[:, 0]
-        )
+        """Return each keyframe's camera at this state, with the blocks of its variables."""
+        extrinsics_errors = from_vector(state.calibration[:, 0])
+        T_imu_cam = self._atlas.sessions["T_imu_cam"][self._sessions] @ extrinsics_errors
         return Cameras(
             state.T_map_imu,
             state.T_map_imu @ T_imu_cam[self._session_of],
@@ -174,10 +177,10 @@ class BundleProblem:
         poses, velocities, biases = step[self._blocks].swapaxes(0, 1)
         # Each landmark starts by following one of its observers.
         observers = self.bundle.rows["keyframe"][self.bundle.starts[:-1]]
-        centres, turns = state.T_map_imu[observers, :3, 3], exp_so3(poses[:, :3])[observers]
-        points = (
-            np.einsum("nij,nj->ni", turns, state.points - centres) + centres + poses[observers, 3:]
-        )
+        centres = state.T_map_imu[observers, :3, 3]
+        turns = exp_so3(poses[:, :3])[observers]
+        offsets = np.einsum("nij,nj->ni", turns, state.points - centres)
+        points = offsets + centres + poses[observers, 3:]
         return State(
             retract(state.T_map_imu, poses),
             state.v_map + velocities[:, :3],
@@ -187,12 +190,13 @@ class BundleProblem:
         )
 
     def write_back(self, state: State) -> None:
-        """Store the result. A whole map stays in place as a whole, so that its frame lasts."""
+        """Store the result. A whole map has no fixed keyframe, so align it with its old poses."""
         atlas, keyframes = self._atlas, self.bundle.keyframes
         if self._whole_map:
             T_kept_map = hold_frame(atlas, keyframes, state.T_map_imu)
         else:
-            T_kept_map, atlas.keyframes["T_map_imu"][keyframes] = np.eye(4), state.T_map_imu
+            T_kept_map = np.eye(4)
+            atlas.keyframes["T_map_imu"][keyframes] = state.T_map_imu
         atlas.keyframes["v_imu"][keyframes] = np.einsum(
             "nji,nj->ni", state.T_map_imu[:, :3, :3], state.v_map
         )
@@ -204,6 +208,7 @@ class BundleProblem:
         update_landmarks(atlas, self.bundle.landmarks, transform(T_kept_map, state.points))
 
     def _rescale_noise(self, state: State) -> None:
+        """Update the sessions' noise scales from the residuals at this state."""
         sessions, session_of = self._atlas.sessions, self._rows["session"]
         odometry, *others = self.factors(state)
         own = self._odometry.external

@@ -10,16 +10,19 @@ from mr_slam_descriptors.numerics.geometry import fit_level_alignment, transform
 from mr_slam_descriptors.numerics.robust import cauchy_weight
 from mr_slam_descriptors.server.map.atlas import Atlas
 
-_STEADY_M = 0.05  # a keyframe that moves less than this is steady
-_REWEIGHTINGS = 3
+# A keyframe that moves this far counts half in the alignment. A lower value holds the steady parts
+# more firmly, but rests the frame on fewer keyframes.
+_STEADY_M = 0.05
+_REWEIGHTINGS = 3  # each round leaves the keyframes that moved less pull on the alignment
 
 
 def hold_frame(atlas: Atlas, keyframes: np.ndarray, T_new_imu: np.ndarray) -> np.ndarray:
-    """Give a whole map's keyframes new poses, in its old frame. Return the T_map_new that took."""
-    T_map_imu, steadiness = (
-        atlas.keyframes["T_map_imu"][keyframes],
-        atlas.keyframes["steadiness"][keyframes] + 1,
-    )
+    """Give a whole map's keyframes new poses, aligned with their old ones.
+
+    Return that alignment, `T_map_new`, which has only yaw and translation.
+    """
+    T_map_imu = atlas.keyframes["T_map_imu"][keyframes]
+    steadiness = atlas.keyframes["steadiness"][keyframes] + 1
     steady = np.ones(len(keyframes))
     for _ in range(_REWEIGHTINGS):
         T_map_new = fit_level_alignment(T_map_imu, T_new_imu, steadiness * steady)

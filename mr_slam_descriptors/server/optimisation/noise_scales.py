@@ -12,7 +12,9 @@ _LEAST_FACTORS = 20  # of one session, for a mean that can be believed
 
 
 class NoiseModel(NamedTuple):
-    least_scale: float
+    """How one kind of factor's noise is estimated."""
+
+    least_scale: float  # the noise is never taken to be less than this share of the stated one
     typical_chi2: float  # of a fitted factor whose noise is right
 
 

@@ -15,14 +15,19 @@ from mr_slam_descriptors.server.optimisation.pose_factors import Edges, edge_fac
 # Worn wheels and a wrong wheel base are off by a few percent. The last two terms are unused.
 ODOMETRY_ERROR_DEVIATIONS = np.array([0.015, 0.005, 0.03, 0.005, 1.0, 1.0])
 
-# One camera's errors of scale are all alike and would add up, so a step's length may change by
-# this share. With fewer observations a second than the ample number, the odometry counts more.
-# At 0.5 the images' own drift of scale doubled the live error in a warehouse.
-_MONO_STRETCH, _AMPLE_OBSERVATIONS_PER_S = 0.2, 300
+# With one camera, the steps share one error of scale, which they would together impose on the map.
+# So a step's length gets this share as a further standard deviation. At 0.5, the images' own drift
+# of scale doubled the live error in a warehouse.
+_MONO_STRETCH = 0.2
+# Fewer observations than this hold the scale less well, so the odometry's lengths then count more.
+_AMPLE_OBSERVATIONS_PER_S = 300
 
 
 def parent_edges(atlas: Atlas, keyframes: np.ndarray, stretch: np.ndarray | float) -> Edges:
-    """Return the edges from the keyframes' parents, whose lengths may change by `stretch`."""
+    """Return the edges from the keyframes' parents.
+
+    `stretch` is a further standard deviation along each step, as a share of its length.
+    """
     T_parent_imu = atlas.keyframes["T_parent_imu"][keyframes]
     covariances = np.repeat(atlas.keyframes["variances"][keyframes], 3, axis=1)[:, None] * np.eye(6)
     along = np.einsum("nji,nj->ni", T_parent_imu[:, :3, :3], T_parent_imu[:, :3, 3])
@@ -32,6 +37,8 @@ def parent_edges(atlas: Atlas, keyframes: np.ndarray, stretch: np.ndarray | floa
 
 
 class OdometryFactors:
+    """Each factor ties two poses and the errors of their session's own odometry."""
+
     def __init__(self, atlas: Atlas, children: np.ndarray, keyframes: np.ndarray) -> None:
         """Make one factor for each of `children`. Poses come in the order of `keyframes`."""
         rows = atlas.keyframes.rows.take(children)
@@ -50,13 +57,14 @@ class OdometryFactors:
         up_imu = rows["T_odom_imu"][:, 2, :3]
         turns_rad = np.einsum("ni,ni->n", log_so3(R_parent_imu), up_imu)
         causes = np.column_stack([np.linalg.norm(step, axis=1), turns_rad, periods_s])
-        by_error = np.zeros((len(rows), 6, 6))
+        # The residuals are linear in the errors: the scale, and then the three drifts of yaw.
+        error_jacobians = np.zeros((len(rows), 6, 6))
         # The scale acts on the map's step. On the measured one, it would also shrink the noise.
         mapped = atlas.T_a_b(edges.a, edges.b)[:, :3, 3]
-        by_error[:, 3:, 0] = -np.einsum("nji,nj->ni", R_parent_imu, mapped)
-        by_error[:, :3, 1:4] = -up_imu[:, :, None] * causes[:, None, :]
-        by_error[~self.external] = 0
-        self._by_error = self._whitening @ by_error
+        error_jacobians[:, 3:, 0] = -np.einsum("nji,nj->ni", R_parent_imu, mapped)
+        error_jacobians[:, :3, 1:4] = -up_imu[:, :, None] * causes[:, None, :]
+        error_jacobians[~self.external] = 0
+        self._error_jacobians = self._whitening @ error_jacobians
 
     def linearise(
         self,
@@ -65,10 +73,11 @@ class OdometryFactors:
         errors: np.ndarray,
         error_blocks: np.ndarray,
     ) -> Factors:
-        """`errors` (K, 6) and `error_blocks` (K,) are those of each keyframe's session."""
-        plain, b = edge_factors(self.edges, self._whitening, T_map_imu, pose_blocks), self.edges.b
+        """Linearise the factors. `errors` (K, 6) and `error_blocks` (K,) are by keyframe."""
+        plain = edge_factors(self.edges, self._whitening, T_map_imu, pose_blocks)
+        b = self.edges.b
         return Factors(
             np.column_stack([plain.blocks, error_blocks[b]]),
-            np.concatenate([plain.jacobians, self._by_error], axis=2),
-            plain.residuals + np.einsum("nij,nj->ni", self._by_error, errors[b]),
+            np.concatenate([plain.jacobians, self._error_jacobians], axis=2),
+            plain.residuals + np.einsum("nij,nj->ni", self._error_jacobians, errors[b]),
         )

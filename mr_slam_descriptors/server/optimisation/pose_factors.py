@@ -42,7 +42,8 @@ def edge_factors(
     """Linearise the edges. `blocks` gives the block of each pose."""
     T_map_a, T_map_b = T_map_imu[edges.a], T_map_imu[edges.b]
     T_expected_map = inverse(T_map_a @ edges.T_a_b)
-    R_expected_map, R_b_map = T_expected_map[:, :3, :3], T_map_b[:, :3, :3].swapaxes(1, 2)
+    R_expected_map = T_expected_map[:, :3, :3]
+    R_b_map = T_map_b[:, :3, :3].swapaxes(1, 2)
     jacobians = np.zeros((len(edges), 6, 12))
     jacobians[:, :3, 0:3], jacobians[:, :3, 6:9] = -R_b_map, R_b_map
     jacobians[:, 3:, 0:3] = R_expected_map @ skew(T_map_b[:, :3, 3] - T_map_a[:, :3, 3])

@@ -28,15 +28,17 @@ from mr_slam_descriptors.server.optimisation.pose_factors import (
     whitening,
 )
 
-MAX_NODES = 5000
-# The odometry's errors are correlated and its edges are not, so the bound is generous.
+MAX_NODES = 5000  # it bounds the time of one solve; further keyframes move in rigid bodies
+# A loop is refused beyond this many standard deviations. The bound is generous, because the
+# odometry's errors are correlated, and the edges take them to be independent.
 _MAX_DEVIATIONS = 10.0
 # A step's length may change by this share, which over a hundred steps is a scale error of 1%.
 _STRETCH = 0.1
 # A keyframe is a node if a path through it is within this many edges of twice the shortest.
 _DETOUR_EDGES = 20
-_MAX_STEPS, _CONVERGED = 8, 1e-3
-_DAMPING = 1e-6
+_MAX_STEPS = 8  # only yaw is nonlinear, so Gauss-Newton needs few
+_CONVERGED = 1e-3  # rad and m; bundle adjustment refines the result anyway
+_DAMPING = 1e-6  # it keeps the equations regular in roll and pitch, which have no Jacobian
 
 
 def keyframe_graph(atlas: Atlas) -> csr_array:
@@ -51,6 +53,7 @@ def bend_to_loop(atlas: Atlas, loop: Edges) -> bool:
     """Bend the map to one new edge between two of its keyframes, unless the map contradicts it."""
     bodies, nodes = _rigid_bodies(atlas, int(loop.a[0]), int(loop.b[0]))
     T_map_a, T_map_b = atlas.keyframes["T_map_imu"][[loop.a[0], loop.b[0]]]
+    # Drop the loop's roll and pitch, which the graph cannot change.
     T_a_b = inverse(T_map_a) @ level_alignment(T_map_a @ loop.T_a_b[0], T_map_b) @ T_map_b
     edges = Edges.joined(
         [_edges_between(atlas, bodies), Edges(loop.a, loop.b, T_a_b[None], loop.covariances)]
@@ -60,7 +63,7 @@ def bend_to_loop(atlas: Atlas, loop: Edges) -> bool:
     if not cost < _MAX_DEVIATIONS**2:
         return False
     moved = np.flatnonzero((bodies != NONE) & (bodies != largest))
-    if np.count_nonzero(bodies == largest) > len(moved):
+    if np.count_nonzero(bodies == largest) > len(moved):  # most of the map stays, and is its frame
         atlas.move(moved, T_new_old[bodies[moved]])
     else:
         in_map = np.flatnonzero(bodies != NONE)
@@ -70,8 +73,12 @@ def bend_to_loop(atlas: Atlas, loop: Edges) -> bool:
 
 
 def _rigid_bodies(atlas: Atlas, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each keyframe's body, which is NONE in other maps, and those that are nodes."""
+    """Split the map of keyframes a and b into rigid bodies. A node is a body of its own.
+
+    Return each keyframe's body, which is NONE in other maps, and the keyframes that are nodes.
+    """
     graph = keyframe_graph(atlas)
+    # A keyframe's detour is the number of edges on the shortest path from a through it to b.
     detours = dijkstra(graph, directed=False, indices=[a, b], unweighted=True).sum(axis=0)
     nodes = np.flatnonzero(detours <= 2 * detours[a] + _DETOUR_EDGES)
     nodes = nodes[np.argsort(detours[nodes], kind="stable")]
@@ -85,6 +92,7 @@ def _rigid_bodies(atlas: Atlas, a: int, b: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def _edges_between(atlas: Atlas, bodies: np.ndarray) -> Edges:
+    """Return the edges that join two bodies. Each measures the relative pose that it has now."""
     parents, loops = atlas.keyframes["parent"], atlas.loops
     steps = parent_edges(
         atlas, np.flatnonzero((parents != NONE) & (bodies != bodies[parents])), _STRETCH
@@ -101,20 +109,23 @@ def _solve(atlas: Atlas, edges: Edges, bodies: np.ndarray, fixed: int) -> tuple[
     keyframes, ends = np.unique([edges.a, edges.b], return_inverse=True)
     a, b = ends.reshape(2, -1)
     edges, bodies = Edges(a, b, edges.T_a_b, edges.covariances), bodies[keyframes]
-    T_old_imu, weights = atlas.keyframes["T_map_imu"][keyframes], whitening(edges.covariances)
+    T_old_imu = atlas.keyframes["T_map_imu"][keyframes]
+    weights = whitening(edges.covariances)
     count, blocks = bodies.max() + 1, np.where(bodies == fixed, FIXED, bodies)
     layout = plan_layout(count, [cliques_of(np.column_stack([blocks[edges.a], blocks[edges.b]]))])
     # A body turns about one of its keyframes.
     T_old_body = np.tile(np.eye(4), (count, 1, 1))
     T_old_body[bodies, :3, 3] = T_old_imu[:, :3, 3]
-    T_new_body, T_old_imu_in_body = T_old_body, inverse(T_old_body)[bodies] @ T_old_imu
+    T_new_body = T_old_body
+    T_old_imu_in_body = inverse(T_old_body)[bodies] @ T_old_imu
     for _ in range(_MAX_STEPS):
         T_new_imu = T_new_body[bodies] @ T_old_imu_in_body
-        by_body = np.tile(np.diag([0.0, 0, 1, 1, 1, 1]), (len(keyframes), 1, 1))
-        by_body[:, 3:, 2] = -skew(T_new_imu[:, :3, 3] - T_new_body[bodies, :3, 3])[:, :, 2]
+        # These give each keyframe's motion from its body's yaw and translation.
+        body_jacobians = np.tile(np.diag([0.0, 0, 1, 1, 1, 1]), (len(keyframes), 1, 1))
+        body_jacobians[:, 3:, 2] = -skew(T_new_imu[:, :3, 3] - T_new_body[bodies, :3, 3])[:, :, 2]
         factors = edge_factors(edges, weights, T_new_imu, blocks)
-        factors.jacobians[:, :, :6] = factors.jacobians[:, :, :6] @ by_body[edges.a]
-        factors.jacobians[:, :, 6:] = factors.jacobians[:, :, 6:] @ by_body[edges.b]
+        factors.jacobians[:, :, :6] = factors.jacobians[:, :, :6] @ body_jacobians[edges.a]
+        factors.jacobians[:, :, 6:] = factors.jacobians[:, :, 6:] @ body_jacobians[edges.b]
         equations = NormalEquations(layout)
         equations.add(factors)
         step = equations.solve(_DAMPING)

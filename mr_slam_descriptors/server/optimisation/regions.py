@@ -1,8 +1,9 @@
 """Chooses the pieces of a map that bundle adjustment works on, and when.
 
-Each piece takes a bounded amount of work, and each new keyframe pays for a bounded amount. So the
-cost of a keyframe does not grow with the map. Work is counted in floating-point operations for one
-step, and not by the clock, so that results do not depend on the machine.
+A region is the keyframes nearest to one that has changed, up to a bounded amount of work. Each new
+keyframe earns a fixed credit, and adjusting a region spends it. So the work for each keyframe does
+not grow with the map. Work is counted in floating-point operations for one step, and not by the
+clock, so that results do not depend on the machine.
 """
 
 import logging
@@ -22,10 +23,12 @@ from mr_slam_descriptors.server.optimisation.pose_graph import keyframe_graph
 
 # A session's newest keyframes are adjusted at every second one. Longer windows gained nothing.
 WINDOW_KEYFRAMES, WINDOW_STRIDE = 8, 2
-MAX_REGION_KEYFRAMES = 3000
-# A step of the first takes about a second. Corrections wait for it, and memory grows with it.
+MAX_REGION_KEYFRAMES = 3000  # it bounds the cost of setting a region up, before its work is known
+# These limit a region of the continuous and of the final adjustment. A step of the first takes
+# about a second. Larger regions are more accurate, but delay corrections and take more memory.
 _MAX_QUICK_WORK, _MAX_FINAL_WORK = 25e9, 50e9
-# What a keyframe pays if the map keeps it, and if not. More lowers the live error a little.
+# A keyframe earns this much if the map keeps it, and if not. More lowers the live error a little,
+# and costs CPU.
 CREDIT_PER_KEYFRAME, _CREDIT_PER_REDUNDANT_KEYFRAME = 70e6, 2e6
 # Work grows about as the square of the size of a region. The margin spares a second try.
 _SIZE_EXPONENT, _MARGIN = 0.5, 0.9
@@ -38,7 +41,7 @@ _log = logging.getLogger("mr_slam.server")
 
 @contextmanager
 def optimiser_may_fail(name: str) -> Iterator[None]:
-    """An optimiser changes the map only once it has succeeded, so a failure costs nothing else."""
+    """Log an optimiser's failure, and go on. It changes the map only once it has succeeded."""
     try:
         yield
     except (np.linalg.LinAlgError, MemoryError) as error:
@@ -56,12 +59,13 @@ def adjust_window(atlas: Atlas, newest: int) -> None:
 
 @dataclass
 class Schedule:
-    """The state of the continuous adjustment."""
+    """Paces the continuous bundle adjustment by the keyframes that arrive."""
 
-    credit: float = 0.0
+    credit: float = 0.0  # in floating-point operations; a region may overdraw it
     region_keyframes: int = MAX_REGION_KEYFRAMES  # the size to try next
 
     def earn(self, kept: bool) -> None:
+        """Add the credit for one keyframe, which the map has `kept` or found redundant."""
         earned = CREDIT_PER_KEYFRAME if kept else _CREDIT_PER_REDUNDANT_KEYFRAME
         self.credit = min(self.credit + earned, _MAX_QUICK_WORK)
 
@@ -74,12 +78,10 @@ class Schedule:
         if not len(pending):
             self.credit = min(self.credit, 0)
             return False
-        region, work = (
-            _region_around(atlas, int(pending[0]), self.region_keyframes),
-            _MAX_QUICK_WORK,
-        )
+        region = _region_around(atlas, int(pending[0]), self.region_keyframes)
+        work = _MAX_QUICK_WORK
         with optimiser_may_fail("bundle adjustment"):
-            adjustment = _within(_MAX_QUICK_WORK, atlas, region)
+            adjustment = _adjustment_within(_MAX_QUICK_WORK, atlas, region)
             region, work = adjustment.free, max(adjustment.work, _LEAST_WORK)
             growth = (_MAX_QUICK_WORK / work) ** _SIZE_EXPONENT * _MARGIN
             self.region_keyframes = max(round(len(region) * growth), len(region))
@@ -98,8 +100,9 @@ def convergence_steps(atlas: Atlas) -> Iterator[np.ndarray]:
     while not tried.all():
         region = _region_around(atlas, int(tried.argmin()), MAX_REGION_KEYFRAMES)
         with optimiser_may_fail("bundle adjustment"), ThreadPoolExecutor(THREADS) as threads:
-            adjustment = _within(_MAX_FINAL_WORK, atlas, region)
+            adjustment = _adjustment_within(_MAX_FINAL_WORK, atlas, region)
             region = adjustment.free
+            # Better poses find more matches, so adjust once before matching again.
             adjustment.run(_QUICK_WIDTHS, threads)
             for keyframe in region[atlas.keyframes["state"][region] != CONVERGED].tolist():
                 fuse_with_other_passes(atlas, keyframe)
@@ -116,7 +119,9 @@ def _region_around(atlas: Atlas, keyframe: int, size: int) -> np.ndarray:
     return in_map[np.argsort(hops[in_map], kind="stable")[: min(size, MAX_REGION_KEYFRAMES)]]
 
 
-def _within(max_work: float, atlas: Atlas, nearest_first: np.ndarray) -> BundleAdjustment:
+def _adjustment_within(
+    max_work: float, atlas: Atlas, nearest_first: np.ndarray
+) -> BundleAdjustment:
     """Set up the adjustment of as many of the keyframes as that work allows."""
     while True:
         adjustment = BundleAdjustment(atlas, np.sort(nearest_first))

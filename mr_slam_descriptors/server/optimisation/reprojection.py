@@ -37,7 +37,9 @@ BEARING_NOISE_RAD = 0.001  # half a pixel on EuRoC
 POSE, EXTRINSICS, LENS = range(3)  # the variables of an observation, beside its landmark
 
 # These keep a landmark whose observations disagree from running away, or into a camera.
-_MAX_STEP_SHARE, _LEAST_RANGE_M, _LOOSE_RANGE_ERROR = 0.5, 0.02, 10.0
+_MAX_STEP_SHARE = 0.5  # of its range from the nearest camera
+_LEAST_RANGE_M = 0.02
+_LOOSE_RANGE_ERROR = 10.0  # its damping is a prior whose deviation is this many times that range
 
 
 class Cameras(NamedTuple):
@@ -69,25 +71,22 @@ def measure_rays(
     for landmark in range(len(points)):
         for i in range(observations.starts[landmark], observations.starts[landmark + 1]):
             row = observations.rows[i]
-            T_map_cam, lens_error = (
-                cameras.T_map_cam[row["keyframe"]],
-                cameras.lens_errors[row["keyframe"]],
-            )
+            T_map_cam = cameras.T_map_cam[row["keyframe"]]
+            lens_error = cameras.lens_errors[row["keyframe"]]
             p_cam = unrotate(T_map_cam, plus(vector(points[landmark]), column(T_map_cam, 3), -1.0))
             expected = scaled(p_cam, 1 / max(norm(p_cam), _LEAST_RANGE_M))
-            store(
-                rays[i],
-                rotate(T_map_cam, correct_bearing(vector(row["bearing"]), expected, lens_error)),
-            )
+            bearing = correct_bearing(vector(row["bearing"]), expected, lens_error)
+            store(rays[i], rotate(T_map_cam, bearing))
 
 
 @kernel_part
 def _linearise(
     cameras: Cameras, observations: Observations, i: int, ray: Vector, point: Vector
 ) -> tuple[Vector, Vector, float, float]:
-    """Return the whitened residual, and its Jacobian by the point as a direction and two gains.
+    """Return an observation's whitened residual, and its Jacobian with respect to the point.
 
-    The Jacobian is the first gain across the direction, and the second along it.
+    The Jacobian is returned as the point's direction and two gains. It scales a vector by the first
+    gain across that direction, and by the second along it.
     """
     row, range_weight = observations.rows[i], observations.range_weights[i]
     offset = plus(point, column(cameras.T_map_cam[row["keyframe"]], 3), -1.0)
@@ -100,7 +99,7 @@ def _linearise(
 
 
 @kernel_part
-def _apply(direction: Vector, across: float, along: float, a: Vector) -> Vector:
+def _times_jacobian(direction: Vector, across: float, along: float, a: Vector) -> Vector:
     """Multiply by the symmetric Jacobian that `_linearise` describes."""
     return plus(scaled(a, across), direction, (along - across) * dot(direction, a))
 
@@ -125,7 +124,7 @@ def _point_equations(
         weight = cauchy_weight(squared / kernel_width**2)
         cost += kernel_width**2 * cauchy_cost(squared / kernel_width**2)
         nearest_m = min(nearest_m, 1 / (across * BEARING_NOISE_RAD))
-        pull = _apply(u, across, along, residual)
+        pull = _times_jacobian(u, across, along, residual)
         for r in range(3):
             gradient[r] += weight * pull[r]
             hessian[r, r] += weight * across**2
@@ -173,19 +172,20 @@ def _fill_jacobians(
     cameras: Cameras, row: np.void, gains: tuple[Vector, float, float], jacobians: np.ndarray
 ) -> None:
     """Fill the Jacobians (3, 3, 6) of an observation by its pose, extrinsics and lens."""
-    T_map_imu, T_map_cam = cameras.T_map_imu[row["keyframe"]], cameras.T_map_cam[row["keyframe"]]
+    T_map_imu = cameras.T_map_imu[row["keyframe"]]
+    T_map_cam = cameras.T_map_cam[row["keyframe"]]
     lever = plus(column(T_map_cam, 3), column(T_map_imu, 3), -1.0)
     turn = scaled(gains[0], 1 / BEARING_NOISE_RAD)
     for k in range(3):
         axis = unit_axis(k)
-        by_rotation = plus(cross(turn, axis), _apply(*gains, cross(lever, axis)), 1.0)
+        by_rotation = plus(cross(turn, axis), _times_jacobian(*gains, cross(lever, axis)), 1.0)
         store(jacobians[POSE, :, k], by_rotation)
-        store(jacobians[POSE, :, 3 + k], scaled(_apply(*gains, axis), -1.0))
+        store(jacobians[POSE, :, 3 + k], scaled(_times_jacobian(*gains, axis), -1.0))
     if cameras.blocks[row["keyframe"], LENS] != FIXED:
         for k in range(3):
             axis = column(T_map_cam, k)
             store(jacobians[EXTRINSICS, :, k], cross(turn, axis))
-            store(jacobians[EXTRINSICS, :, 3 + k], scaled(_apply(*gains, axis), -1.0))
+            store(jacobians[EXTRINSICS, :, 3 + k], scaled(_times_jacobian(*gains, axis), -1.0))
         for term in range(BLOCK):
             change = rotate(T_map_cam, lens_derivative(unrotate(T_map_cam, gains[0]), term))
             store(jacobians[LENS, :, term], scaled(change, -1 / BEARING_NOISE_RAD))
@@ -201,11 +201,9 @@ def _add_products(
             if a != FIXED and b != FIXED and layout.rank[a] >= layout.rank[b]:
                 offset, stride = locate(layout, a, b)
                 for r in range(BLOCK):
-                    x, y, z = (
-                        factor * parts[i, 0, r],
-                        factor * parts[i, 1, r],
-                        factor * parts[i, 2, r],
-                    )
+                    x = factor * parts[i, 0, r]
+                    y = factor * parts[i, 1, r]
+                    z = factor * parts[i, 2, r]
                     start = np.uint64(offset + r * stride)  # unsigned indices are not checked
                     for c in range(BLOCK):
                         product = x * parts[j, 0, c] + y * parts[j, 1, c] + z * parts[j, 2, c]
@@ -224,9 +222,12 @@ def add_schur_complement(
     gradient: np.ndarray,
 ) -> None:
     """Add the observations to the normal equations, with the landmarks eliminated."""
+    # `couplings` holds the Hessian's blocks between one landmark and the variables in `coupled`.
     most = 3 * max(np.diff(observations.starts).max(), 1) if len(points) else 0
     couplings, coupled = np.empty((most, 3, BLOCK)), np.empty(most, np.int64)
-    jacobians, hessian, point_gradient = np.zeros((3, 3, BLOCK)), np.empty((3, 3)), np.empty(3)
+    jacobians = np.zeros((3, 3, BLOCK))
+    hessian = np.empty((3, 3))
+    point_gradient = np.empty(3)
     slots = np.full(len(gradient), -1)  # each block's row in `couplings`
     for landmark in range(len(points)):
         point, count = vector(points[landmark]), 0
@@ -243,17 +244,20 @@ def add_schur_complement(
                 if block == FIXED:
                     continue
                 if slots[block] < 0:
-                    slots[block], coupled[count], couplings[count] = count, block, 0.0
+                    slots[block] = count
+                    coupled[count] = block
+                    couplings[count] = 0.0
                     count += 1
                 for c in range(BLOCK):
                     weighted = scaled(column(jacobians[kind], c), weight)
                     gradient[block, c] += dot(weighted, residual)
-                    coupling = _apply(u, across, along, weighted)
+                    coupling = _times_jacobian(u, across, along, weighted)
                     for r in range(3):
                         couplings[slots[block], r, c] += coupling[r]
         _point_equations(
             cameras, observations, rays, landmark, point, kernel_width, hessian, point_gradient
         )
+        # With the landmark's Hessian as L Lᵀ and the couplings as W, subtract (L⁻¹W)ᵀ(L⁻¹W).
         cholesky(hessian, 3)
         pull = solve_lower(hessian, vector(point_gradient))
         for slot in range(count):
