@@ -1,25 +1,33 @@
 """Builds a map from the recordings on the command line, with a robot for each."""
 
 import sys
+import time
 from pathlib import Path
 
 from mr_slam_descriptors.api import Robot, Server, open_recording, read_maps
 
+
+def exchange(robot: Robot, server: Server) -> None:
+    """Carry the robot's next message to the server, if one is due, and carry the reply back."""
+    now_ns = time.monotonic_ns()
+    if uplink := robot.tick(now_ns):
+        downlink = server.receive(robot.name, uplink, now_ns)  # this also maps and merges
+        if downlink:
+            robot.receive(downlink)
+
+
 server = Server()
-now_ns = 0
 for path in map(Path, sys.argv[1:]):
     recording = open_recording(path)
     robot = Robot(path.name, recording.calibration.rig)
     for measurement in recording.read():
-        robot.add(measurement)  # returns the odometry's new poses
+        for estimate in robot.add(measurement):
+            T_map_imu = robot.T_map_odom @ estimate.T_odom_imu  # the robot's live pose
+        exchange(robot, server)
     robot.finish()
-    while robot.unacknowledged:  # carry bytes both ways until the server has every keyframe
-        now_ns += 100_000_000
-        if uplink := robot.tick(now_ns):
-            downlink = server.receive(robot.name, uplink, now_ns)
-            if downlink:
-                robot.receive(downlink)
-server.optimise()  # optimises the pose graphs, which merges the maps that loops connect
-server.adjust()  # runs a bundle adjustment on each map
+    while robot.unacknowledged:  # until the server has the last keyframes
+        time.sleep(0.01)
+        exchange(robot, server)
+server.adjust()  # bundle-adjusts each map to convergence
 for each in read_maps(server):
     print(f"{', '.join(each.trajectories)}: {len(each.landmarks)} landmarks")
