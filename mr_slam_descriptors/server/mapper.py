@@ -91,10 +91,11 @@ class Mapper:
             )
             if location and not resting:
                 upkeep.fade_landmarks(self.atlas, location)
-            if redundant and not (recognised and self._changes_the_map(incoming, recognised)):
+            locations = [each for each in (location, recognised) if each]
+            if redundant and not any(self._changes_the_map(incoming, each) for each in locations):
                 self._skip(stream, incoming, location)
             else:
-                self._keep(stream, incoming, [each for each in (location, recognised) if each])
+                self._keep(stream, incoming, locations)
             if not resting:
                 self._undo(merge_audit.audit(self.atlas, incoming))
 
@@ -131,11 +132,14 @@ class Mapper:
         assert message.keyframe
         duration_s = message.statistics.duration_s
         if message.session_id not in self._sessions:
-            previous = self._sessions.get(
-                message.session_id._replace(number=message.session - 1), NONE
-            )
+            boot = message.robot, message.boot_id
+            earlier = [
+                index
+                for each, index in self._sessions.items()
+                if (each.robot, each.boot_id) == boot
+            ]
             self._sessions[message.session_id] = start_session(
-                self.atlas, previous, message.keyframe.T_odom_imu, duration_s
+                self.atlas, max(earlier, default=NONE), message.keyframe, duration_s
             )
             self.session_ids.append(message.session_id)
         session = self._sessions[message.session_id]
@@ -187,15 +191,13 @@ class Mapper:
         )
         return location
 
-    def _changes_the_map(self, incoming: IncomingKeyframe, recognised: Location) -> bool:
-        """Tell whether a recognised place would merge two maps or correct one."""
-        T_keyframe_map = inverse(self.atlas.keyframes["T_map_imu"][recognised.keyframe])
-        elsewhere = (
-            self.atlas.map_of(recognised.keyframe) != self.atlas.sessions["map"][incoming.session]
-        )
-        return bool(elsewhere) or recognised.is_far_from(
-            T_keyframe_map @ self.atlas.T_map_imu(incoming.session)
-        )
+    def _changes_the_map(self, incoming: IncomingKeyframe, location: Location) -> bool:
+        """Tell whether a keyframe's location would merge two maps or correct one."""
+        atlas, session = self.atlas, incoming.session
+        if atlas.map_of(location.keyframe) != atlas.sessions["map"][session]:
+            return True
+        T_keyframe_map = inverse(atlas.keyframes["T_map_imu"][location.keyframe])
+        return location.is_far_from(T_keyframe_map @ atlas.T_map_imu(session))
 
     def _skip(
         self, stream: SessionStream, incoming: IncomingKeyframe, location: Location | None
@@ -232,6 +234,7 @@ class Mapper:
         known_false = merging and merge_audit.was_undone(atlas, location.keyframe, keyframe)
         if known_false or not close_loop(atlas, keyframe, location):
             self.counts.add(session, location.keyframe, Stage.WITHDRAWN)
+            atlas.sessions["tracked_keyframes"][session] = 0
             if not merging:
                 self._undo(merge_audit.contradict(atlas, session, location))
             return False

@@ -28,6 +28,7 @@ _MIN_VOTES = 5  # fewer would find fainter revisits, but spend more time on chan
 _VOTE_WEIGHTS = np.array([1.0, 0.8, 0.6, 0.4, 0.2])
 # This many candidates are tried in the session's own map, and as many in other maps. It bounds the
 # cost of a search in any size of fleet.
+_RANKED_KEYFRAMES = 40  # are considered; those further down have too few votes to matter
 _CANDIDATES_PER_KIND = 2
 _CANDIDATE_KEYFRAMES = 4  # the landmarks of this many keyframes around a candidate propose the pose
 _SHARED_LANDMARKS = 5  # a candidate that shares as many with the keyframe is being tracked already
@@ -58,7 +59,7 @@ class Recogniser:
         """Index the descriptors of some observations of a map keyframe, and its place code."""
         observations = self._atlas.observations_of(keyframe)
         observations["indexed"] = chosen
-        descriptors = np.unique(observations["descriptor"][chosen])
+        descriptors = observations["descriptor"][chosen]
         self.index.add(descriptors, np.full(len(descriptors), keyframe))
         if incoming.message.place_code:
             add_place_code(self._atlas, keyframe, incoming.message.place_code)
@@ -141,15 +142,14 @@ class Recogniser:
         own_map = atlas.sessions["map"][incoming.session]
         for ranked, tolerance in ((self._voted(incoming), STRICT), (alike, LOOSE)):
             ranked = ranked[~is_recent(atlas, ranked, incoming.session, incoming.number)]
+            ranked = ranked[:_RANKED_KEYFRAMES]
+            ranked = ranked[atlas.count_shared(ranked, tracked_landmarks) < _SHARED_LANDMARKS]
             _, best_of_sessions = np.unique(atlas.keyframes["session"][ranked], return_index=True)
             tried = Counter[bool]()
             for keyframe in ranked[np.sort(best_of_sessions)].tolist():
                 in_own_map = bool(atlas.map_of(keyframe) == own_map)
                 tried[in_own_map] += 1
-                if tried[in_own_map] > _CANDIDATES_PER_KIND:
-                    continue
-                shared = atlas.count_shared(np.array([keyframe]), tracked_landmarks)[0]
-                if shared < _SHARED_LANDMARKS:
+                if tried[in_own_map] <= _CANDIDATES_PER_KIND:
                     yield keyframe, tolerance
 
     def _voted(self, incoming: IncomingKeyframe) -> np.ndarray:

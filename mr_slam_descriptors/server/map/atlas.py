@@ -294,7 +294,7 @@ def _fuse(
         observations[last]["next"] = kept["first_observation"]
         kept["first_observation"] = gone["first_observation"]
         kept["observations"] += gone["observations"]
-        kept["faded"] = False
+        kept["faded"], kept["expected"] = False, 0
         for slot in range(gone["descriptor_count"]):
             view_map = rotate(keyframes[gone["anchor"]]["T_map_imu"], vector(gone["views"][slot]))
             view_anchor = unrotate(keyframes[kept["anchor"]]["T_map_imu"], view_map)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mr_slam_descriptors.numerics.geometry import angle_rad, inverse, level_alignment
+from mr_slam_descriptors.protocol.records import Keyframe
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.stream import IncomingKeyframe
 from mr_slam_descriptors.server.map.tables import NONE
@@ -17,24 +18,29 @@ _EXTERNAL_NOISE_SCALES = np.array([5.0, 2.0])
 _BLIND_RATES = np.array([0.3, 1.0])  # rad/s, m/s
 # After a longer gap the robot could be anywhere, so its new session starts a map of its own.
 _MAX_BLIND_S = 10.0
+# At constant speed, the scale of one camera's odometry can drift by a third within seconds. So it
+# is measured on the last few keyframes, if they have moved far enough.
+_SCALE_KEYFRAMES, _LEAST_SCALE_BASE_M, _SCALE_RANGE = 4, 0.3, (0.5, 2.0)
 _RESET_DEVIATIONS = 3.0  # a larger step between two sessions means that the odometry was reset
 
 
-def start_session(atlas: Atlas, previous: int, T_odom_imu: np.ndarray, duration_s: float) -> int:
-    """Add a session whose first pose is `T_odom_imu`, at this running time of its robot.
+def start_session(atlas: Atlas, previous: int, first: Keyframe, duration_s: float) -> int:
+    """Add a session for its `first` keyframe, at this running time of its robot.
 
     If it follows a `previous` session of the same boot, it starts where that one ended.
     """
-    session = len(atlas.sessions)
+    session, T_odom_imu = len(atlas.sessions), first.T_odom_imu
     row = atlas.sessions.append()[0]
     row["map"], row["reference"], row["T_reference_imu"] = session, NONE, T_odom_imu
     row["T_odom_imu"] = T_odom_imu
-    row["accelerometer_noise_scale"] = row["odometry_noise_scale"] = 1
+    row["accelerometer_noise_scale"] = row["odometry_noise_scale"] = row["scale"] = 1
     if previous == NONE:
         return session
     before = atlas.sessions.rows[previous]
     external = before["external"]
-    blind_s = max(duration_s - before["last_duration_s"], 1.0)
+    # The running time leaves out a silence of the camera, and the stamps may have stepped back.
+    between_stamps_s = (first.stamp_ns - int(before["last_stamp_ns"])) * 1e-9
+    blind_s = max(duration_s - before["last_duration_s"], between_stamps_s, 1.0)
     deviations = blind_s * _BLIND_RATES
     step = inverse(before["T_odom_imu"]) @ T_odom_imu
     moved = np.array([angle_rad(step), np.linalg.norm(step[:3, 3])])
@@ -71,6 +77,7 @@ def predict(atlas: Atlas, incoming: IncomingKeyframe, duration_s: float) -> None
         else:
             period_s = (message.stamp_ns - int(row["last_stamp_ns"])) * 1e-9
         row["variances"] += odometry_variances(step, period_s, message.external)
+        step[:3, 3] *= row["scale"]
         row["T_reference_imu"] = row["T_reference_imu"] @ step
     else:
         row["first_stamp_ns"] = message.stamp_ns
@@ -78,6 +85,17 @@ def predict(atlas: Atlas, incoming: IncomingKeyframe, duration_s: float) -> None
         row["external"] = message.external
     row["keyframes"], row["T_odom_imu"] = incoming.number + 1, message.T_odom_imu
     row["last_stamp_ns"], row["last_duration_s"] = message.stamp_ns, duration_s
+
+
+def update_scale(atlas: Atlas, window: np.ndarray) -> None:
+    """Measure a session's scale on some consecutive keyframes that have just been adjusted."""
+    rows = atlas.keyframes.rows[window[-_SCALE_KEYFRAMES:]]
+    map_m, odometry_m = (
+        np.linalg.norm(np.diff(rows[name][:, :3, 3], axis=0), axis=1).sum()
+        for name in ("T_map_imu", "T_odom_imu")
+    )
+    if odometry_m > _LEAST_SCALE_BASE_M:
+        atlas.sessions["scale"][rows["session"][0]] = np.clip(map_m / odometry_m, *_SCALE_RANGE)
 
 
 def odometry_variances(step: np.ndarray, period_s: float, external: bool) -> np.ndarray:

@@ -56,8 +56,11 @@ def insert_keyframe(atlas: Atlas, incoming: IncomingKeyframe, stream: SessionStr
         before = atlas.keyframes.rows[parent]
         same_session = before["session"] == incoming.session
         row["by_odometry"] = same_session and before["number"] == incoming.number - 1
-        if row["by_odometry"] and message.imu and incoming.follows_on:
-            _set_imu(before, row, message.imu)
+        if row["by_odometry"]:
+            if message.imu and incoming.follows_on:
+                _set_imu(before, row, message.imu)
+            # The prediction had the map's scale, but the edge holds what was measured.
+            row["T_parent_imu"] = inverse(before["T_odom_imu"]) @ message.T_odom_imu
     session["reference"] = index
     session["T_reference_imu"] = np.eye(4)
     session["variances"] = 0

@@ -81,6 +81,8 @@ def undo_merge(atlas: Atlas, merge: int, edit_redundant: RedundantEditor) -> np.
         first = atlas.keyframes.rows[keyframe_leaves.argmax()]
         T_odom_map = level_alignment(first["T_odom_imu"], first["T_map_imu"])
         atlas.move(np.flatnonzero(keyframe_leaves), T_odom_map)
+    else:
+        sessions["adrift"][leaving] = False
     sessions["tracked_keyframes"][in_map] = 0
     atlas.keyframes["state"][keyframes] = CHANGED
     return leaving
@@ -116,11 +118,20 @@ def _cut_parents(atlas: Atlas, keyframe_leaves: np.ndarray) -> None:
     for keyframe in np.flatnonzero(crossing):
         row = atlas.keyframes.rows[keyframe]
         if row["number"] == 0:
-            row["parent"] = NONE
+            row["parent"] = _end_of_previous_session(atlas, row["session"])
+            row["T_parent_imu"] = atlas.T_a_b(row["parent"], int(keyframe))
         else:
             row["parent"], row["T_parent_imu"], row["variances"] = _by_odometry(
                 atlas, row["session"], row["stamp_ns"] - 1, row["T_odom_imu"]
             )
+
+
+def _end_of_previous_session(atlas: Atlas, session: int) -> int:
+    """Return the last map keyframe before a session's restart, or NONE if no restart ties it."""
+    merges = atlas.merges
+    tie = merges["restart"] & ~merges["undone"] & (merges["sessions"][:, 1] == session)
+    earlier = np.flatnonzero(np.isin(atlas.keyframes["session"], merges["sessions"][tie, 0]))
+    return int(earlier.max(initial=NONE))
 
 
 def _cut_references(

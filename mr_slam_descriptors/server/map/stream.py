@@ -91,7 +91,7 @@ class SessionStream:
         bearings = correct_bearings(tracks.bearings, atlas.sessions["lens_error"][session])
         features = Features(
             bearings,
-            tracks.ranges_m.copy(),
+            tracks.ranges_m * atlas.sessions["scale"][session],
             tracks.range_errors.copy(),
             descriptors,
             landmarks.copy(),

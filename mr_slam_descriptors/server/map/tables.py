@@ -28,6 +28,7 @@ SESSION = _row(
     ("reference", "i8"),
     ("T_reference_imu", "f8", (4, 4)),
     ("variances", "f8", 2),  # of that relative pose, in rad² and m²
+    ("scale", "f8"),  # of the map against the odometry and its ranges, at present
     ("tracked_keyframes", "i8"),  # how many in a row were tracked against an earlier pass
     ("adrift", "?"),  # it began at a restart, and no loop ties it to another session yet
     # The calibration as the robot sent it, and the errors that bundle adjustment finds in it.

@@ -19,6 +19,10 @@ ODOMETRY_ERROR_DEVIATIONS = np.array([0.015, 0.005, 0.03, 0.005, 1.0, 1.0])
 # So a step's length gets this share as a further standard deviation. At 0.5, the images' own drift
 # of scale doubled the live error in a warehouse.
 _MONO_STRETCH = 0.2
+# Where the map shows that the odometry's scale has drifted, its lengths count less still. Such an
+# error lasts for some dozens of steps, and this is about the square root of their number.
+_STRETCH_PER_SCALE_ERROR = 6.0
+_LEAST_STEP_M = 0.05  # a shorter step says nothing of the scale
 # Fewer observations than this hold the scale less well, so the odometry's lengths then count more.
 _AMPLE_OBSERVATIONS_PER_S = 300
 
@@ -44,7 +48,11 @@ class OdometryFactors:
         rows = atlas.keyframes.rows.take(children)
         periods_s = 1e-9 * (rows["stamp_ns"] - atlas.keyframes["stamp_ns"][rows["parent"]])
         ample = (_AMPLE_OBSERVATIONS_PER_S * periods_s).clip(1)
-        stretch = _MONO_STRETCH * (rows["observations"] / ample).clip(0, 1) ** 2
+        mapped = atlas.T_a_b(rows["parent"], children)[:, :3, 3]
+        lengths_m = np.linalg.norm(rows["T_parent_imu"][:, :3, 3], axis=1)
+        scale_errors = (np.linalg.norm(mapped, axis=1) - lengths_m) / lengths_m.clip(_LEAST_STEP_M)
+        stretch = np.hypot(_MONO_STRETCH, _STRETCH_PER_SCALE_ERROR * scale_errors)
+        stretch *= (rows["observations"] / ample).clip(0, 1) ** 2
         monocular_inertial = ~rows["stereo"] & (rows["imu"]["period_s"] > 0)
         edges = parent_edges(atlas, children, np.where(monocular_inertial, stretch, 0.0))
         a, b = keyframes.searchsorted(edges.a), keyframes.searchsorted(edges.b)
@@ -60,7 +68,6 @@ class OdometryFactors:
         # The residuals are linear in the errors: the scale, and then the three drifts of yaw.
         error_jacobians = np.zeros((len(rows), 6, 6))
         # The scale acts on the map's step. On the measured one, it would also shrink the noise.
-        mapped = atlas.T_a_b(edges.a, edges.b)[:, :3, 3]
         error_jacobians[:, 3:, 0] = -np.einsum("nji,nj->ni", R_parent_imu, mapped)
         error_jacobians[:, :3, 1:4] = -up_imu[:, :, None] * causes[:, None, :]
         error_jacobians[~self.external] = 0

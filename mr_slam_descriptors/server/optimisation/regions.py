@@ -16,6 +16,7 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
 from mr_slam_descriptors.server.map.atlas import Atlas
+from mr_slam_descriptors.server.map.dead_reckoning import update_scale
 from mr_slam_descriptors.server.map.local_mapping import fuse_with_other_passes, predecessors
 from mr_slam_descriptors.server.map.tables import ADJUSTED, CHANGED, CONVERGED, NONE
 from mr_slam_descriptors.server.optimisation.bundle_adjustment import THREADS, BundleAdjustment
@@ -55,6 +56,7 @@ def adjust_window(atlas: Atlas, newest: int) -> None:
     if len(window):
         with optimiser_may_fail("local bundle adjustment"):
             BundleAdjustment(atlas, window, local=True).run(_QUICK_WIDTHS)
+            update_scale(atlas, window)
 
 
 @dataclass
