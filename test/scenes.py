@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.numerics.geometry import pose
+from mr_slam_descriptors.numerics.geometry import Trajectory, pose
 from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.protocol.records import Statistics, Uplink
 from mr_slam_descriptors.results.error import ate_m
@@ -157,3 +157,8 @@ def assert_consistent(atlas):
         np.testing.assert_array_equal(atlas.map_of(some), atlas.map_of(others))
     np.testing.assert_array_equal(atlas.map_of(atlas.sessions["reference"]), atlas.sessions["map"])
     assert (keyframes["parent"] < np.arange(len(keyframes))).all()
+
+
+def error_m(poses, truth):
+    stamps_ns = np.arange(len(poses))
+    return ate_m([(Trajectory(stamps_ns, np.array(poses)), Trajectory(stamps_ns, truth))])

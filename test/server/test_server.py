@@ -4,10 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mr_slam_descriptors.numerics.geometry import Trajectory, inverse
+from mr_slam_descriptors.numerics.geometry import inverse
 from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.results.diagnosis import diagnose
-from mr_slam_descriptors.results.error import ate_m
 from mr_slam_descriptors.results.maps import read_maps
 from mr_slam_descriptors.runtime.mapping_thread import MappingThread
 from mr_slam_descriptors.server.map.tables import CONVERGED
@@ -16,6 +15,7 @@ from mr_slam_descriptors.server.optimisation import regions
 from mr_slam_descriptors.server.server import Server
 
 from scenes import (
+    error_m,
     flight_keyframes,
     joint_error_m,
     keyframe_counts,
@@ -31,11 +31,6 @@ from scenes import (
 HALL = landmarks(0)
 ADA, ADA_TRUTH = flight_keyframes(HALL, 1)
 BOB, BOB_TRUTH = flight_keyframes(HALL, 2, start_rad=0.8)
-
-
-def error_m(poses, truth):
-    stamps_ns = np.arange(len(poses))
-    return ate_m([(Trajectory(stamps_ns, np.array(poses)), Trajectory(stamps_ns, truth))])
 
 
 def test_robots_that_meet_share_a_map_and_others_do_not():
