@@ -74,7 +74,7 @@ def _map_recordings(
         with robot_processes(replays) as links, progress_bar("Mapping", frames) as show:
             failure = run_fleet(links, server, stop, show)
         interrupted = stop.is_set()
-        if interrupted:
+        if interrupted or not paths:  # writing a saved map again must not move it
             server.save()
         else:
             server.adjust()
