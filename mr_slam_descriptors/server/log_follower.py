@@ -13,9 +13,9 @@ from mr_slam_descriptors.server.store.map_snapshot import LayoutError, MapSnapsh
 from mr_slam_descriptors.server.store.schema import DamageError
 from mr_slam_descriptors.server.store.store import Store
 
-# A restart maps at most this many messages again. A snapshot's cost grows with the map, so a map
-# with more keyframes than this is saved once in that many messages.
-_MESSAGES_PER_SNAPSHOT = 3000
+# A restart maps at most this many messages again. A snapshot's cost grows with the map, so a large
+# map waits for one message for each few of its keyframes.
+_MESSAGES_PER_SNAPSHOT, _KEYFRAMES_PER_MESSAGE = 3000, 4
 _MAX_DECODED = 1000  # messages that wait in memory; a mapper that is further behind reads the log
 _VERIFIED_AT_ONCE = 5000  # messages, which takes a few hundredths of a second
 
@@ -112,7 +112,8 @@ class LogFollower:
         else:
             self._store.report_damage(f"message {position}", "that keyframe is lost")
         self._mapped = position
-        if position - self._saved >= max(_MESSAGES_PER_SNAPSHOT, len(self.mapper.atlas.keyframes)):
+        for_its_size = len(self.mapper.atlas.keyframes) // _KEYFRAMES_PER_MESSAGE
+        if position - self._saved >= max(_MESSAGES_PER_SNAPSHOT, for_its_size):
             self.save()
 
     def _message_at(self, position: int) -> Uplink | None:

@@ -127,3 +127,11 @@ def test_a_map_opens_under_a_later_wire_version_with_other_faults(
         send(server, "ada", flights["ada"][10:], first=10)
         assert {data[2] for _, data in store.messages()} == {3, 4}
     assert len(only_map(tmp_path / "map.db").poses) == 20
+
+
+def test_a_map_that_keeps_every_keyframe_is_still_saved_again_and_again(flights, monkeypatch):
+    monkeypatch.setattr(log_follower, "_MESSAGES_PER_SNAPSHOT", 4)
+    server = Server(store := Store())
+    for name, keyframes in flights.items():
+        send(server, name, keyframes)
+    assert Server(store, deferred=True).backlog <= store.position // 4
