@@ -126,7 +126,10 @@ def test_an_optimiser_that_dies_costs_only_that_optimisation(death, monkeypatch,
     assert "optimiser died" in caplog.text
     assert healthy_error_m(server) == before_m
     server.adjust()
-    assert healthy_error_m(server) < before_m
+    undisturbed = serve_healthy_robots(Server())
+    undisturbed.adjust()
+    assert healthy_error_m(server) != before_m
+    assert healthy_error_m(server) == pytest.approx(healthy_error_m(undisturbed), abs=1e-4)
 
 
 @DEATHS

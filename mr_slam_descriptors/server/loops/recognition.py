@@ -58,8 +58,9 @@ class Recogniser:
     def add(self, incoming: IncomingKeyframe, keyframe: int, chosen: np.ndarray) -> None:
         """Index the descriptors of some observations of a map keyframe, and its place code."""
         observations = self._atlas.observations_of(keyframe)
-        observations["indexed"] = chosen
-        descriptors = observations["descriptor"][chosen]
+        # Equal descriptors enter once, or a blank image would fill one bucket of the index.
+        descriptors, first = np.unique(observations["descriptor"][chosen], return_index=True)
+        observations["indexed"][np.flatnonzero(chosen)[first]] = True
         self.index.add(descriptors, np.full(len(descriptors), keyframe))
         if incoming.message.place_code:
             add_place_code(self._atlas, keyframe, incoming.message.place_code)
