@@ -11,7 +11,7 @@ from mr_slam_descriptors.ros.nodes.runner import NodeRunner
 from mr_slam_descriptors.ros.topics import names
 
 _PUBLISH_PERIOD_S = 1.0  # the usual rate of ROS diagnostics
-_LOG_PERIOD_S = 4.0  # longer than DDS discovery, so that a normal start logs no warning
+_LOG_PERIOD_S = 6.0  # longer than DDS discovery, so that a normal start logs no warning
 
 _log = logging.getLogger("mr_slam.status")
 

@@ -12,8 +12,9 @@ from std_msgs.msg import Empty
 
 from mr_slam_descriptors.ros.topics import names
 
-# DDS needs time to show a new node the existing drivers and claims. A longer wait delays the start.
-_DISCOVERY_S = 2.0
+# DDS needs time to show a new node the existing drivers and claims. If Fast DDS misses a node's
+# first announcements, the next comes after 3 s. A longer wait delays the start.
+_DISCOVERY_S = 4.5
 
 
 class TopicChoice:
