@@ -126,9 +126,9 @@ class LogFollower:
         return packet.message if packet else None
 
     def _map(self, message: Uplink) -> None:
-        maps_before = self.mapper.atlas.sessions["map"].tolist()
+        maps_before = self.mapper.atlas.sessions["map"].copy()
         self.mapper.add(message)
-        moved = maps_before != self.mapper.atlas.sessions["map"][: len(maps_before)].tolist()
+        moved = (maps_before != self.mapper.atlas.sessions["map"][: len(maps_before)]).any()
         # The map was adjusted before the restart, so the robots would jump without this.
         if self._adjust_in_step or self._loading:
             moved |= self.mapper.improve(on_credit=True)

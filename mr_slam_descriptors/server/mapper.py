@@ -165,21 +165,19 @@ class Mapper:
         returned, but becomes a hypothesis for the recogniser to test.
         """
         row = self.atlas.sessions.rows[incoming.session]
-        T_map_imu = self.atlas.T_map_imu(incoming.session)
         streak, row["tracked_keyframes"] = row["tracked_keyframes"], 0
         deviations = _TRACKED_DEVIATIONS if streak else _UNTRACKED_DEVIATIONS
         location = locate(
             self.atlas,
             incoming,
             row["map"],
-            T_map_imu @ incoming.T_imu_cam,
+            self.atlas.T_map_imu(incoming.session) @ incoming.T_imu_cam,
             deviations,
             row["variances"],
         )
         if not location or location.tracked.inliers < MIN_INLIERS:
             return None
-        T_keyframe_map = inverse(self.atlas.keyframes["T_map_imu"][location.keyframe])
-        far = location.is_far_from(T_keyframe_map @ T_map_imu)
+        far = self._changes_the_map(incoming, location)
         weak = not is_supported([location.tracked])
         doubtful = (far and weak) if streak else (far or weak)
         if doubtful:
@@ -220,7 +218,7 @@ class Mapper:
                 if self._close_loop(incoming.session, keyframe, location):
                     known |= location.tracked.landmarks != NONE
         fuse_with_recent(self.atlas, keyframe)
-        self._recogniser.add(incoming, keyframe, incoming.renewed & ~known)
+        self._recogniser.add(incoming, keyframe, stream.renewed() & ~known)
         update_landmarks(self.atlas, self.atlas.landmarks_of(np.array([keyframe])))
         if incoming.number % regions.WINDOW_STRIDE == 0:
             with self.stages("local_adjustment"):

@@ -100,6 +100,8 @@ class Recogniser:
             )
             if not location or location.tracked.inliers < _LEAST_INLIERS:
                 continue
+            if tracked and self._is_same_pose(location, tracked):
+                continue
             if location.tracked.inliers >= MIN_INLIERS:
                 self._counts.add(incoming.session, keyframe, Stage.VERIFIED)
                 if self._confirm(stream, map_id, location):
@@ -109,6 +111,14 @@ class Recogniser:
         if best:
             self.suppose(incoming, best)
         return None
+
+    def _is_same_pose(self, location: Location, tracked: Location) -> bool:
+        """Tell whether a recognised location only repeats the one that tracking has found."""
+        atlas = self._atlas
+        if atlas.map_of(location.keyframe) != atlas.map_of(tracked.keyframe):
+            return False
+        T_keyframe_imu = atlas.T_a_b(location.keyframe, tracked.keyframe) @ tracked.T_keyframe_imu
+        return not location.is_far_from(T_keyframe_imu)
 
     def _proposals(
         self, incoming: IncomingKeyframe, tracked_landmarks: np.ndarray, search: bool

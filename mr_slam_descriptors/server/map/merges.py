@@ -1,10 +1,10 @@
 """Merges two maps, and splits them again when the merge turns out to be false."""
 
-from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 
+from mr_slam_descriptors.numerics.compiled import kernel
 from mr_slam_descriptors.numerics.geometry import inverse, level_alignment
 from mr_slam_descriptors.server.map.atlas import Atlas
 from mr_slam_descriptors.server.map.dead_reckoning import odometry_variances
@@ -41,16 +41,21 @@ def second_side(atlas: Atlas, merge: int) -> np.ndarray:
     """Return a mask of the sessions that stay tied to a merge's second session without it."""
     standing = ~atlas.merges["undone"]
     standing[merge] = False
-    linked = defaultdict(list)
-    for a, b in atlas.merges["sessions"][standing].tolist():
-        linked[a].append(b)
-        linked[b].append(a)
     side = np.zeros(len(atlas.sessions), bool)
-    pending = [int(atlas.merges["sessions"][merge, 1])]
-    while pending:
-        side[session := pending.pop()] = True
-        pending += [each for each in linked[session] if not side[each]]
+    side[atlas.merges["sessions"][merge, 1]] = True
+    _spread(atlas.merges["sessions"][standing], side)
     return side
+
+
+@kernel("i8[:, :]", "b1[::1]")
+def _spread(edges: np.ndarray, reached: np.ndarray) -> None:
+    """Mark every node that the edges connect to a marked one."""
+    spreading = True
+    while spreading:
+        spreading = False
+        for a, b in edges:
+            if reached[a] != reached[b]:
+                reached[a] = reached[b] = spreading = True
 
 
 def undo_merge(atlas: Atlas, merge: int, edit_redundant: RedundantEditor) -> np.ndarray:

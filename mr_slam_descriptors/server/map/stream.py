@@ -29,7 +29,6 @@ class IncomingKeyframe:
     follows_on: bool  # no message was lost just before it
     bearings: np.ndarray  # (N, 3): as they were sent
     features: Features
-    renewed: np.ndarray  # (N,) bool: the previous keyframe did not have this descriptor
 
 
 class SessionStream:
@@ -67,6 +66,12 @@ class SessionStream:
         """Detach the tracks from their landmarks, which an undone merge may have split."""
         self.landmarks = np.full(len(self.landmarks), NONE)
 
+    def renewed(self) -> np.ndarray:
+        """Return a mask of the last keyframe's descriptors that the one before it did not have."""
+        descriptors = self.recent[-1].features.descriptors
+        earlier = self.recent[-2].features.descriptors if len(self.recent) > 1 else descriptors[:0]
+        return ~np.isin(descriptors, earlier)
+
     def unpack(
         self, atlas: Atlas, session: int, message: Keyframe, sequence: int
     ) -> IncomingKeyframe:
@@ -77,8 +82,8 @@ class SessionStream:
             self.chain.break_off()
         tracks = self.chain.unpack(message.T_odom_cam, message.tracks)
         # Both lists of ids rise, as tracks keep their order and new ones come last.
-        followed = np.isin(tracks.ids, self.track_ids)
-        kept = np.isin(self.track_ids, tracks.ids)
+        followed = tracks.ids <= self.track_ids.max(initial=NONE)
+        kept = self.track_ids.searchsorted(tracks.ids[followed])
         landmarks = np.full(len(followed), NONE)
         observed = np.zeros(len(followed), bool)
         landmarks[followed] = atlas.current(self.landmarks[kept])
@@ -87,7 +92,6 @@ class SessionStream:
         self.landmarks = landmarks
         self.observed = observed
         descriptors = np.ascontiguousarray(tracks.codes).view(np.uint64).ravel()
-        earlier = self.recent[-1].features.descriptors if self.recent else descriptors[:0]
         bearings = correct_bearings(tracks.bearings, atlas.sessions["lens_error"][session])
         features = Features(
             bearings,
@@ -97,11 +101,10 @@ class SessionStream:
             landmarks.copy(),
         )
         number = int(atlas.sessions["keyframes"][session])
-        renewed = ~np.isin(descriptors, earlier)
         T_imu_cam = atlas.T_imu_cam(session) if number else message.T_imu_cam
         self.recent.append(
             IncomingKeyframe(
-                session, number, message, T_imu_cam, follows_on, tracks.bearings, features, renewed
+                session, number, message, T_imu_cam, follows_on, tracks.bearings, features
             )
         )
         return self.recent[-1]

@@ -5,7 +5,7 @@ one by one, and then the manifest takes the place of the last in one step.
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ class MapSnapshots:
         self._dtypes = {name: array.dtype for name, array in arrays.items()}
         columns = {name: [array.dtype.descr, array.shape[1:]] for name, array in arrays.items()}
         # It goes through JSON, so that it equals the one in a manifest.
-        self._layout = json.loads(json.dumps({"state": sorted(state), "arrays": columns}))
+        self._layout = json.loads(json.dumps({"state": sorted(state), "columns": columns}))
 
     def load(self) -> tuple[int, Any, dict[str, np.ndarray]] | None:
         """Return what `save` was last given, if any. Raise `DamageError` or `LayoutError`."""
@@ -49,13 +49,10 @@ class MapSnapshots:
         if manifest.content.get("layout") != self._layout:
             raise LayoutError
         arrays = {}
-        for name, (type_code, shape, chunks) in manifest.content["arrays"].items():
+        for name, (type_code, shape) in manifest.content["arrays"].items():
             dtype = self._dtypes[name] if np.dtype(type_code).kind == "V" else type_code
             arrays[name] = np.zeros(shape, dtype)
-            flat, start = _as_bytes(arrays[name]), 0
-            for data in map(self._store.chunk, chunks):
-                flat[start : start + len(data)] = np.frombuffer(data, np.uint8)
-                start += len(data)
+        _fill(arrays.values(), map(self._store.chunk, manifest.content["array_chunks"]))
         for chunk in manifest.content["redundant"]:
             self._store.chunk(chunk)
         self._stored, self._redundant_chunks = set(manifest.chunks), manifest.content["redundant"]
@@ -68,19 +65,13 @@ class MapSnapshots:
             self._put(rows[start : start + step]) for start in range(0, len(rows), step)
         ]
         self.unsaved_redundant = GrowingTable(np.zeros(0, REDUNDANT))
-        listed, chunks = {}, list(self._redundant_chunks)
-        for name, array in arrays.items():
-            flat = _as_bytes(np.ascontiguousarray(array))
-            own = [
-                self._put(flat[start : start + _CHUNK_BYTES])
-                for start in range(0, len(flat), _CHUNK_BYTES)
-            ]
-            listed[name] = array.dtype.str, array.shape, own
-            chunks += own
+        array_chunks = [self._put(each) for each in _cut(arrays.values())]
+        chunks = self._redundant_chunks + array_chunks
         content = {
             "layout": self._layout,
             "state": state,
-            "arrays": listed,
+            "arrays": {name: (array.dtype.str, array.shape) for name, array in arrays.items()},
+            "array_chunks": array_chunks,
             "redundant": self._redundant_chunks,
         }
         self._store.put_manifest(MAP, Manifest(position, chunks, content))
@@ -111,6 +102,37 @@ class MapSnapshots:
 
     def _put(self, array: np.ndarray) -> int:
         return self._store.put_chunk(_as_bytes(array).tobytes(), known=self._stored)
+
+
+def _cut(arrays: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Yield the arrays' bytes in chunks.
+
+    Small arrays share a chunk, which saves commits. A large one starts a chunk, so that its
+    unchanged parts give the same chunks as before.
+    """
+    pending = np.zeros(0, np.uint8)
+    for array in arrays:
+        flat = _as_bytes(np.ascontiguousarray(array))
+        if len(pending) and len(pending) + len(flat) > _CHUNK_BYTES:
+            yield pending
+            pending = pending[:0]
+        whole = len(flat) - len(flat) % _CHUNK_BYTES
+        yield from flat[:whole].reshape(-1, _CHUNK_BYTES)
+        pending = np.append(pending, flat[whole:])
+    if len(pending):
+        yield pending
+
+
+def _fill(arrays: Iterable[np.ndarray], chunks: Iterator[bytes]) -> None:
+    """Fill the arrays from the chunks that `_cut` made of them."""
+    data = np.zeros(0, np.uint8)
+    for unfilled in map(_as_bytes, arrays):
+        while len(unfilled):
+            if not len(data):
+                data = np.frombuffer(next(chunks), np.uint8)
+            count = min(len(data), len(unfilled))
+            unfilled[:count] = data[:count]
+            unfilled, data = unfilled[count:], data[count:]
 
 
 def _as_bytes(array: np.ndarray) -> np.ndarray:
