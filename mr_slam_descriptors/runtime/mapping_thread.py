@@ -3,6 +3,7 @@
 A thread is enough, because the kernels and the matrix products release the interpreter's lock.
 """
 
+import gc
 import logging
 import queue
 import sys
@@ -45,6 +46,7 @@ class MappingThread:
         usual_interval_s = sys.getswitchinterval()
         thread = threading.Thread(target=self._run, name="mapper")
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        gc.freeze()  # or each full collection would hold the lock while it walks all the libraries
         thread.start()
         try:
             yield self
@@ -52,6 +54,7 @@ class MappingThread:
             self._stop.set()
             thread.join()
             sys.setswitchinterval(usual_interval_s)
+            gc.unfreeze()
         self.check()
 
     def check(self) -> None:

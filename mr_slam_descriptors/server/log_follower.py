@@ -16,7 +16,8 @@ from mr_slam_descriptors.server.store.store import Store
 # A restart maps at most this many messages again. A snapshot's cost grows with the map, so a large
 # map waits for one message for each few of its keyframes.
 _MESSAGES_PER_SNAPSHOT, _KEYFRAMES_PER_MESSAGE = 3000, 4
-_MAX_DECODED = 1000  # messages that wait in memory; a mapper that is further behind reads the log
+_MAX_DECODED = 3000  # messages that wait in memory; a mapper that is further behind reads the log
+_HURRIED_BACKLOG = 200  # messages, which is half a second of mapping
 _VERIFIED_AT_ONCE = 5000  # messages, which takes a few hundredths of a second
 
 _log = logging.getLogger("mr_slam.server")
@@ -127,10 +128,11 @@ class LogFollower:
 
     def _map(self, message: Uplink) -> None:
         maps_before = self.mapper.atlas.sessions["map"].copy()
-        self.mapper.add(message)
+        live = not (self._adjust_in_step or self._loading)
+        self.mapper.add(message, hurried=live and self.backlog > _HURRIED_BACKLOG)
         moved = (maps_before != self.mapper.atlas.sessions["map"][: len(maps_before)]).any()
         # The map was adjusted before the restart, so the robots would jump without this.
-        if self._adjust_in_step or self._loading:
+        if not live:
             moved |= self.mapper.improve(on_credit=True)
         if not self._loading:
             self._placements[message.robot] = (

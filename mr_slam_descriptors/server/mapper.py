@@ -35,7 +35,7 @@ _TRACKED_DEVIATIONS = 0.005  # if the previous keyframe was tracked against the 
 _UNTRACKED_DEVIATIONS = 0.02
 # A tracked session runs place recognition once in this many keyframes. A longer stride saves CPU,
 # but finds other loops and maps later.
-_SEARCH_STRIDE = 4
+_SEARCH_STRIDE, _HURRIED_STRIDE = 4, 16
 
 _log = logging.getLogger("mr_slam.server")
 
@@ -73,8 +73,11 @@ class Mapper:
             "schedule": asdict(self._schedule),
         }, arrays
 
-    def add(self, message: Uplink) -> None:
-        """Map the next message of a session."""
+    def add(self, message: Uplink, hurried: bool = False) -> None:
+        """Map the next message of a session.
+
+        A `hurried` mapper is behind its fleet, so it leaves out work that can be made up for later.
+        """
         if message.keyframe is None:
             self._end_streams(message.robot)
             return
@@ -83,7 +86,8 @@ class Mapper:
                 stream, incoming = self._begin(message)
                 location = self._track(incoming)
             with self.stages("loops"):
-                search = not location or incoming.number % _SEARCH_STRIDE == 0
+                stride = _HURRIED_STRIDE if hurried else _SEARCH_STRIDE
+                search = not location or incoming.number % stride == 0
                 recognised = self._recogniser.recognise(stream, location, search)
             resting = upkeep.is_resting(stream)
             redundant = resting or (
@@ -95,8 +99,12 @@ class Mapper:
             if redundant and not any(self._changes_the_map(incoming, each) for each in locations):
                 self._skip(stream, incoming, location)
             else:
-                self._keep(stream, incoming, locations)
-            if not resting:
+                keyframe = self._keep(stream, incoming, locations)
+                stride = regions.WINDOW_KEYFRAMES if hurried else regions.WINDOW_STRIDE
+                if incoming.number % stride == 0:
+                    with self.stages("local_adjustment"):
+                        regions.adjust_window(self.atlas, keyframe)
+            if not resting and not (hurried and location):
                 self._undo(merge_audit.audit(self.atlas, incoming))
 
     def improve(self, on_credit: bool) -> bool:
@@ -208,8 +216,8 @@ class Mapper:
 
     def _keep(
         self, stream: SessionStream, incoming: IncomingKeyframe, locations: list[Location]
-    ) -> None:
-        """Add a keyframe to the map, close its loops, and adjust the map around it."""
+    ) -> int:
+        """Add a keyframe to the map, close its loops, and return its row."""
         keyframe = insert_keyframe(self.atlas, incoming, stream)
         # Tracks that match a landmark of the map need no new entry in the descriptor index.
         known = np.zeros(len(incoming.bearings), bool)
@@ -220,10 +228,8 @@ class Mapper:
         fuse_with_recent(self.atlas, keyframe)
         self._recogniser.add(incoming, keyframe, stream.renewed() & ~known)
         update_landmarks(self.atlas, self.atlas.landmarks_of(np.array([keyframe])))
-        if incoming.number % regions.WINDOW_STRIDE == 0:
-            with self.stages("local_adjustment"):
-                regions.adjust_window(self.atlas, keyframe)
         self._schedule.earn(kept=True)
+        return keyframe
 
     def _close_loop(self, session: int, keyframe: int, location: Location) -> bool:
         """Tie a new keyframe to an earlier pass, unless the map contradicts that."""
