@@ -22,6 +22,13 @@ class ImuNoise:
 
 
 NO_IMU = ImuNoise(0, 0, 0, 0)
+# That of a typical consumer IMU. It stands in for each value that a calibration leaves out.
+DEFAULT_IMU_NOISE = ImuNoise(
+    gyroscope_noise_density=2e-4,
+    accelerometer_noise_density=2e-3,
+    gyroscope_random_walk=2e-5,
+    accelerometer_random_walk=3e-3,
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,11 @@ class Rig:
     imu_noise: ImuNoise = NO_IMU
     time_shift_ns: int = 0  # what the IMU's clock reads when the cameras' reads zero
     T_base_imu: np.ndarray = field(default_factory=lambda: np.eye(4))
+    readout_s: float = 0.0  # how long a rolling shutter takes from the first row to the last
+    # The IMU's intrinsics: corrected = gain @ measured, less the bias for the accelerometer.
+    accel_gain: np.ndarray = field(default_factory=lambda: np.eye(3))  # (3, 3)
+    gyro_gain: np.ndarray = field(default_factory=lambda: np.eye(3))  # (3, 3)
+    accel_bias_m_s2: np.ndarray = field(default_factory=lambda: np.zeros(3))  # (3,)
 
     @property
     def has_imu(self) -> bool:
