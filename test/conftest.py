@@ -9,7 +9,7 @@ from mr_slam_descriptors.simulation.recorder import record
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
 from mr_slam_descriptors.simulation.world import World
 
-pytest.register_assert_rewrite("programs", "ros_tools")
+pytest.register_assert_rewrite("programs", "rigs", "ros_tools")
 
 from programs import CLIPS, mr_slam, shared_tool  # noqa: E402
 

@@ -65,10 +65,10 @@ class Section:
             raise self.error(f"expected lines of the form 'name: value' under '{key}'")
         return Section(f"{self.source}, {key}", self[key])
 
-    def numbers(self, key: str, *counts: int) -> np.ndarray:
+    def numbers(self, key: str, *counts: int, hint: str = "") -> np.ndarray:
         """Return the finite numbers under a key, flattened. Their count must be in `counts`."""
         allowed = " or ".join(map(str, counts))
-        error = self.error(f"expected {allowed} finite number(s) in '{key}'")
+        error = self.error(f"expected {allowed} finite number(s) in '{key}'{hint and f'; {hint}'}")
         try:
             values = np.array(self[key], dtype=float).ravel()
         except (TypeError, ValueError):

@@ -1,21 +1,25 @@
 """The camera models, which convert between pixels and unit bearings."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mr_slam_descriptors.numerics.compiled import kernel, kernel_part
 from mr_slam_descriptors.numerics.vectors import norm, scaled, store
+from mr_slam_descriptors.sensors.projection import Projection
 
 # A pixel counts as at least this angle. Calibrations and stamps are not good for less, so the
 # odometry would trust a camera of high resolution too much.
 _MIN_PIXEL_RAD = 0.002
+# A wide-angle projection may reach past 90 degrees from the axis. The odometry cannot, because it
+# parametrises landmarks on the plane z = 1, so such a camera sees only up to this angle.
+_MIN_BEARING_Z = math.cos(math.radians(85))
 
 
 @dataclass(frozen=True)
 class Camera:
-    """A pinhole camera with radial-tangential or equidistant distortion, and its extrinsics."""
+    """A camera's projection, its radial-tangential or equidistant distortion, and its pose."""
 
     T_imu_cam: np.ndarray  # (4, 4)
     size: tuple[int, int]  # width, height
@@ -23,19 +27,41 @@ class Camera:
     # This is OpenCV's k1 k2 p1 p2, with or without k3 to k6. An equidistant lens has k1 to k4.
     distortion: np.ndarray
     equidistant: bool = False
+    projection: Projection = field(default_factory=Projection)  # applied before the distortion
 
     @property
     def pixel_rad(self) -> float:
-        """The angle of one pixel, which turns thresholds in pixels into angles."""
-        return max(1 / float(self.intrinsics[0]), _MIN_PIXEL_RAD)
+        """The angle of one pixel at the centre, which turns thresholds in pixels into angles."""
+        return max((1 + self.projection.xi) / float(self.intrinsics[0]), _MIN_PIXEL_RAD)
 
     def pixels(self, p_cam: np.ndarray) -> np.ndarray:
-        """Project points (N, 3) to pixels (N, 2). Points behind the camera give NaN."""
+        """Project points (N, 3) to pixels (N, 2). Points that the camera cannot see give NaN."""
+        if not self.projection.is_pinhole:
+            points = self.projection.to_plane(p_cam)
+            points[~self._sees(p_cam, points)] = np.nan
+            p_cam = np.column_stack([points, np.ones(len(points))])
         return _project(p_cam, self.intrinsics, self.distortion, self.equidistant)
 
     def bearings(self, pixels: np.ndarray) -> np.ndarray:
         """Unproject pixels (N, 2) to unit rays (N, 3), or to NaN where the model has no inverse."""
-        return _unproject(pixels, self.intrinsics, self.distortion, self.equidistant)
+        bearings = _unproject(pixels, self.intrinsics, self.distortion, self.equidistant)
+        if not self.projection.is_pinhole:
+            points = bearings[:, :2] / bearings[:, 2:]
+            bearings = self.projection.from_plane(points)
+            bearings[~self._sees(bearings, points)] = np.nan
+        return bearings
+
+    def _sees(self, p_cam: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Return which rays (N, 3) a wide-angle lens sees, given their undistorted points (N, 2).
+
+        Its view also ends where the radial distortion r (1 + k1 r^2 + k2 r^4) stops rising.
+        """
+        k1, k2 = self.distortion[:2]
+        # The derivative is zero where 1 / r^2 solves a quadratic, and first at its larger root.
+        discriminant = 9 * k1 * k1 - 20 * k2
+        inverse_max_r2 = (math.sqrt(discriminant) - 3 * k1) / 2 if discriminant > 0 else 0.0
+        in_front = p_cam[:, 2] > _MIN_BEARING_Z * np.linalg.norm(p_cam, axis=1)
+        return in_front & ((points * points).sum(axis=1) * inverse_max_r2 < 1)
 
 
 @kernel_part

@@ -11,6 +11,7 @@ import yaml
 
 from mr_slam_descriptors.errors import as_input_error
 from mr_slam_descriptors.numerics.geometry import to_row
+from mr_slam_descriptors.recordings.intrinsics import intrinsics_entries
 from mr_slam_descriptors.recordings.truth import TRUTH_TABLE
 from mr_slam_descriptors.sensors.camera import Camera
 from mr_slam_descriptors.simulation.sensing import Simulation
@@ -44,14 +45,8 @@ def record(
 
 
 def _sensor_file(camera: Camera) -> dict[str, Any]:
-    return {
-        "T_BS": {"rows": 4, "cols": 4, "data": camera.T_imu_cam.ravel().tolist()},
-        "resolution": list(camera.size),
-        "camera_model": "pinhole",
-        "intrinsics": camera.intrinsics.tolist(),
-        "distortion_model": "equidistant" if camera.equidistant else "radial-tangential",
-        "distortion_coefficients": camera.distortion.tolist(),
-    }
+    T_BS = {"rows": 4, "cols": 4, "data": camera.T_imu_cam.ravel().tolist()}
+    return {"T_BS": T_BS, **intrinsics_entries(camera)}
 
 
 def _write_table(path: Path, headings: str, stamps_ns: np.ndarray, values: np.ndarray) -> None:

@@ -4,16 +4,11 @@ import yaml
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.calibration import read_calibration
+from mr_slam_descriptors.sensors.projection import Projection
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
 from programs import shared
-
-
-def assert_same_rig(a, b):
-    assert (a.imu_noise, a.time_shift_ns) == (b.imu_noise, b.time_shift_ns)
-    for one, other in zip(a.cameras, b.cameras, strict=True):
-        for name, value in vars(one).items():
-            np.testing.assert_allclose(value, getattr(other, name), atol=1e-9)
+from rigs import assert_same_rig
 
 
 def test_the_shipped_calibration_is_that_of_euroc_and_of_openvins(clips):
@@ -42,7 +37,8 @@ def test_either_direction_of_the_extrinsics_and_any_way_of_saving_read_the_same(
         ("[752, 480]", "[320, 240]", "contradict the resolution"),
         ("458.654, ", "", "4 finite number"),
         ("radtan", "fov", "distortion_model is 'fov'"),
-        ("pinhole", "omni", "only pinhole"),
+        ("pinhole", "omni", r"5 finite.*\[xi, fx, fy, cx, cy\]"),
+        ("pinhole", "scaramuzza", "use one of pinhole, omni, ds, eucm"),
         ("0.999557249008", "1.5", "not a rotation"),
         ("  T_imu_cam", "  T_other", "pose on the IMU is missing"),
         ("0.0453689425024", "-0.064", "same position as cam0"),
@@ -183,3 +179,47 @@ def test_a_folder_loads_beside_other_programs_files_and_in_capitals(tmp_path, fi
     for name, text in files.items():
         (tmp_path / name).write_text(text or EUROC_CALIBRATION.read_text())
     assert_same_rig(read_calibration(tmp_path).rig, read_calibration(EUROC_CALIBRATION).rig)
+
+
+def euroc_with(folder, sensor, **entries):
+    chain = yaml.safe_load(EUROC_CALIBRATION.read_text())
+    chain[sensor] |= entries
+    (folder / "rig.yaml").write_text(yaml.safe_dump(chain))
+    return folder
+
+
+def with_lens(folder, model, parameters, lens):
+    intrinsics = [*parameters, 400, 401, 370, 240]
+    return euroc_with(
+        folder, "cam0", camera_model=model, intrinsics=intrinsics, distortion_model=lens
+    )
+
+
+@pytest.mark.parametrize(
+    ("parameters", "lens", "expected"),
+    [
+        ([1.7], "radtan", Projection("omni", xi=1.7)),
+        ([0.8], "none", Projection("omni", xi=0.8)),
+        ([-0.2, 0.6], "none", Projection("ds", xi=-0.2, alpha=0.6)),
+        ([0.6, 1.1], "none", Projection("eucm", alpha=0.6, beta=1.1)),
+    ],
+)
+def test_kalibrs_wide_angle_models_are_read_in_its_order(tmp_path, parameters, lens, expected):
+    camera = read_calibration(with_lens(tmp_path, expected.model, parameters, lens)).rig.cameras[0]
+    assert (camera.projection, camera.intrinsics.tolist()) == (expected, [400, 401, 370, 240])
+    assert camera.distortion.any() == (lens == "radtan")
+
+
+@pytest.mark.parametrize(
+    ("model", "parameters", "lens", "reason"),
+    [
+        ("omni", [1.7], "equidistant", "'omni' takes .*radtan, none"),
+        ("ds", [-0.2, 0.6], "radtan", "'ds' takes none"),
+        ("ds", [0.6, -0.2], "none", "alpha is -0.2"),
+        ("ds", [-1, 0.6], "none", "xi is -1"),
+        ("eucm", [0.6, 0], "none", "beta is 0"),
+    ],
+)
+def test_an_impossible_wide_angle_model_is_refused(tmp_path, model, parameters, lens, reason):
+    with pytest.raises(InputError, match=reason):
+        read_calibration(with_lens(tmp_path, model, parameters, lens))

@@ -18,10 +18,13 @@ def fill_header(header: Header, stamp_ns: int, frame_id: str) -> None:
 
 
 def camera_info_message(camera: Camera) -> CameraInfo:
+    """Describe a camera. ROS has no wide-angle projections, so those are sent as uncalibrated."""
+    message = CameraInfo(width=camera.size[0], height=camera.size[1])
+    if not camera.projection.is_pinhole:
+        return message
     fx, fy, cx, cy = camera.intrinsics
     K = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-    message = CameraInfo(width=camera.size[0], height=camera.size[1], k=K.ravel())
-    message.r = np.eye(3).ravel()
+    message.k, message.r = K.ravel(), np.eye(3).ravel()
     message.p = np.column_stack([K, np.zeros(3)]).ravel()
     if camera.equidistant:
         message.distortion_model = "equidistant"

@@ -18,6 +18,7 @@ from mr_slam_descriptors.simulation.motion import Drive, Flight
 from mr_slam_descriptors.simulation.sensing import Simulation, simulated_rig
 from mr_slam_descriptors.simulation.world import World
 
+from rigs import wide_camera
 from runs import Run
 
 HALL = World.generate(13)
@@ -61,10 +62,11 @@ def test_it_follows_a_ground_robot_that_cruises_waits_and_turns_on_the_spot(came
         {"camera_hz": 60, "imu_hz": 1000},
         {"camera_hz": 60, "imu_hz": 100},
         {"rig": with_camera(equidistant=True, distortion=np.array([0.01, 0.002, -0.002, 0]))},
+        {"rig": replace(FLIGHT.rig, cameras=(wide_camera("ds"),))},
         {"rig": with_camera(size=(241, 161), intrinsics=np.array([155.0, 155, 120, 80]))},
         {"rig": with_camera(size=(1280, 720), intrinsics=np.array([800.0, 800, 640, 360]))},
     ],
-    ids=["slow", "fast", "fast camera", "fisheye", "small", "large"],
+    ids=["slow", "fast", "fast camera", "fisheye", "double sphere", "small", "large"],
 )
 def test_it_serves_other_rates_lenses_and_sizes(changes):
     run = Run.of(replace(FLIGHT, **changes))
