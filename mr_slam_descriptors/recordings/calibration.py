@@ -1,6 +1,6 @@
 """Checks what a rig's calibration files say, and builds a `Rig` from it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,12 @@ from mr_slam_descriptors.recordings.extrinsics import (
     read_pose,
 )
 from mr_slam_descriptors.recordings.intrinsics import read_camera
+from mr_slam_descriptors.recordings.keys import NOISE_KEYS
 from mr_slam_descriptors.recordings.rig_files import RigFiles
-from mr_slam_descriptors.sensors.rig import ImuNoise, Rig
+from mr_slam_descriptors.sensors.rig import DEFAULT_IMU_NOISE, ImuNoise, Rig
 
-# This limit catches a copied entry. It is wider than any usual rig needs.
-_MIN_BASELINE_M = 0.005
+# These limits catch typing errors and wrong units. They are wider than any usual rig needs.
+_MIN_BASELINE_M, _MAX_READOUT_S, _MAX_GAIN_ERROR = 0.005, 0.1, 0.2
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,11 @@ def build_calibration(files: RigFiles, with_imu: bool) -> Calibration:
 
     Without an IMU, the rig's frame is the base whose poses the robot's own odometry gives.
     """
-    if with_imu and not files.imu:
+    is_on_imu = any(key in files.cameras[0] for key in ("T_cam_imu", "T_imu_cam"))
+    if with_imu and not (files.imu or is_on_imu):
         raise InputError(
-            f"{files.path}: found no calibration of imu0; give a folder with Kalibr's camera chain "
-            "and IMU file, or the robot's own odometry with --odometry"
+            f"{files.path}: found no calibration of imu0; give Kalibr's camera chain with "
+            "T_cam_imu, or the robot's own odometry with --odometry"
         )
     imu = files.imu or Section(str(files.path), {})
     sections = [files.camera_section(camera) for camera in range(len(files.cameras))]
@@ -68,36 +70,64 @@ def build_calibration(files: RigFiles, with_imu: bool) -> Calibration:
             raise sections[1].error(
                 "cam1 is at the same position as cam0; is one a copy of the other?"
             )
-    rig = Rig(cameras)
+    rig = Rig(cameras, readout_s=_readout_s(sections))
     if with_imu:
-        time_shift_ns = _time_shift_ns(sections)
-        T_base_imu = read_pose(imu, "T_base_imu") if "T_base_imu" in imu else np.eye(4)
-        rig = Rig(cameras, _imu_noise(imu), time_shift_ns, T_base_imu)
+        rig = replace(
+            rig,
+            imu_noise=_imu_noise(imu),
+            time_shift_ns=round(_first_cameras_time_s(sections, "timeshift_cam_imu") * 1e9),
+            T_base_imu=read_pose(imu, "T_base_imu") if "T_base_imu" in imu else np.eye(4),
+            accel_gain=_gain(imu, "accelerometer_gain"),
+            gyro_gain=_gain(imu, "gyroscope_gain"),
+            accel_bias_m_s2=_accel_bias_m_s2(imu),
+        )
     sources = tuple(section.source for section in sections)
     return Calibration(files.path, rig, sources, tuple(map(_bit_depth, sections)))
 
 
-def _time_shift_ns(sections: list[Section]) -> int:
-    """Return Kalibr's time offset between the cameras and the IMU, which is read from cam0."""
-    if "timeshift_cam_imu" in sections[0]:
-        return round(float(sections[0].numbers("timeshift_cam_imu", 1)[0]) * 1e9)
-    if "timeshift_cam_imu" in sections[-1]:
-        raise sections[-1].error("'timeshift_cam_imu' is not read here; put it under cam0")
-    return 0
+def _first_cameras_time_s(sections: list[Section], key: str) -> float:
+    """Return a time that is stated under cam0 for the whole rig, or zero if there is none."""
+    if key in sections[0]:
+        return sections[0].number(key)
+    if key in sections[-1]:
+        raise sections[-1].error(f"'{key}' is not read here; put it under cam0")
+    return 0.0
+
+
+def _readout_s(sections: list[Section]) -> float:
+    readout_s = _first_cameras_time_s(sections, "readout_time")
+    if not 0 <= readout_s <= _MAX_READOUT_S:
+        raise sections[0].error(
+            f"'readout_time' is {readout_s:g}, but must be 0 to {_MAX_READOUT_S} seconds"
+        )
+    return readout_s
 
 
 def _bit_depth(section: Section) -> int | None:
     if "bit_depth" not in section:
         return None
-    bits = section.numbers("bit_depth", 1)[0]
+    bits = section.number("bit_depth")
     if bits not in range(8, 17):
         raise section.error(f"'bit_depth' is {bits:g}, but must be a whole number from 8 to 16")
     return int(bits)
 
 
 def _imu_noise(imu: Section) -> ImuNoise:
-    densities = {field.name: float(imu.numbers(field.name, 1)[0]) for field in fields(ImuNoise)}
-    for name, density in densities.items():
-        if density <= 0:
-            raise imu.error(f"'{name}' is {density:g}, but must be positive")
-    return ImuNoise(**densities)
+    """Return the noise densities, with the default for each that is left out."""
+    stated = {key: imu.positive_number(key) for key in NOISE_KEYS if key in imu}
+    return replace(DEFAULT_IMU_NOISE, **stated)
+
+
+def _gain(imu: Section, key: str) -> np.ndarray:
+    gain = imu.numbers(key, 9).reshape(3, 3) if key in imu else np.eye(3)
+    error = np.abs(gain - np.eye(3)).max()
+    if error > _MAX_GAIN_ERROR:
+        raise imu.error(
+            f"'{key}' differs from the identity by {error:g}, but at most {_MAX_GAIN_ERROR} is "
+            "allowed; it corrects scale and misalignment, and not units or the order of the axes"
+        )
+    return gain
+
+
+def _accel_bias_m_s2(imu: Section) -> np.ndarray:
+    return imu.numbers("accelerometer_bias", 3) if "accelerometer_bias" in imu else np.zeros(3)

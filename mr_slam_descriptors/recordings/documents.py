@@ -77,6 +77,17 @@ class Section:
             raise error
         return values
 
+    def number(self, key: str) -> float:
+        """Return the one finite number under a key."""
+        return float(self.numbers(key, 1)[0])
+
+    def positive_number(self, key: str) -> float:
+        """Return the one number under a key, which must be above zero."""
+        number = self.number(key)
+        if number <= 0:
+            raise self.error(f"'{key}' is {number:g}, but must be positive")
+        return number
+
     def merged(self, other: "Section", keys: Collection[str]) -> "Section":
         """Combine what two files say about one sensor, as Kalibr's inputs and outputs do.
 

@@ -17,6 +17,7 @@ CAMERA_KEYS = (
     "T_BS",
     "T_base_cam",
     "timeshift_cam_imu",
+    "readout_time",
     "rostopic",
     "camera_model",
     "resolution",
@@ -26,7 +27,16 @@ CAMERA_KEYS = (
     "distortion_coeffs",
     "distortion_coefficients",
 )
-IMU_KEYS = ("T_BS", "T_base_imu", "rostopic", *(field.name for field in fields(ImuNoise)))
+NOISE_KEYS = tuple(field.name for field in fields(ImuNoise))
+IMU_KEYS = (
+    "T_BS",
+    "T_base_imu",
+    "rostopic",
+    *NOISE_KEYS,
+    "accelerometer_gain",
+    "gyroscope_gain",
+    "accelerometer_bias",
+)
 ROS_CAMERA_KEYS = (
     "image_width",
     "image_height",
@@ -46,9 +56,9 @@ _ALL_KEYS = (*CAMERA_KEYS, *IMU_KEYS)
 # Other programs' files use `resolution` and the like for their own ends, but not these.
 _DISTINCTIVE_KEYS = ("T_base_imu", "T_base_cam", "timeshift_cam_imu")
 _FURTHER_SENSOR = re.compile(r"cam([2-9]|\d\d)|imu[1-9]")  # of a larger rig, and not used
-# A key this similar to one of ours is a misspelling. T_base_link_imu reaches it, and no key that
-# Kalibr, OpenVINS or ROS writes does.
+# A key this similar to one of ours is a misspelling, and T_base_link_imu just reaches it.
 _MIN_SIMILARITY = 0.8
+_SIMILAR_KEYS = ("accelerometers",)  # the keys of Kalibr, OpenVINS and ROS that also reach it
 _MAX_DEPTH = 3  # of nested sections to search; the bound also ends a YAML alias that holds itself
 _MAX_KEY_LENGTH = 64  # comparing two keys takes time that grows with the product of their lengths
 
@@ -93,6 +103,8 @@ def _check_unread_section(parent: Section, key: str, suspects: Collection[str], 
 
 def _closest_key(key: object, candidates: Collection[str]) -> str | None:
     """Return the candidate that `key` equals or nearly equals, if there is one."""
+    if key in _SIMILAR_KEYS:
+        return None
     normalised = _normalised(key)
 
     def similarity(candidate: str) -> float:
@@ -115,7 +127,7 @@ def _normalised(key: object) -> str:
 def _advice(key: object, meant: str, belongs_here: bool) -> str:
     """Say how to spell a key, or where to put it, so that it is read."""
     sensors = " or ".join(name for name, keys in SENSOR_KEYS.items() if meant in keys)
-    if meant == "timeshift_cam_imu":
+    if meant in ("timeshift_cam_imu", "readout_time"):
         sensors = "cam0"
     if key == meant:
         return f"'{key}' is not read here; put it directly under {sensors}"

@@ -10,6 +10,7 @@ from mr_slam_descriptors.errors import InputError, as_input_error
 from mr_slam_descriptors.recordings.documents import Section
 from mr_slam_descriptors.recordings.keys import (
     CAMERA_KEYS,
+    NOISE_KEYS,
     ROS_CAMERA_KEYS,
     SENSOR_KEYS,
     check_sensor,
@@ -23,7 +24,8 @@ CAMERAS = ("cam0", "cam1")
 _OPENCV_FILE = re.compile(rb"%YAML:1\.0|!!opencv-")
 # A line that only a file about the rig would hold.
 _RIG_ENTRY = re.compile(
-    rb"(?im)^\s*((cam\d|imu\d?|camera_matrix)\s*:\s*($|[{#])|T_(base|cam|imu)_|time_?shift|gyroscope_)"
+    rb"(?im)^\s*((cam\d|imu\d?|camera_matrix)\s*:\s*($|[{#])"
+    rb"|T_(base|cam|imu)_|time_?shift|readout_time|gyroscope_|accelerometer_)"
 )
 
 
@@ -156,7 +158,8 @@ def _read_kalibr_files(path: Path) -> tuple[dict[str, Section], dict[int, Sectio
 
 def _is_imu_file(document: Section) -> bool:
     """Return whether this is Kalibr's IMU input file, which has no `imu0` around its keys."""
-    return "gyroscope_noise_density" in document
+    has_rate_and_topic = "update_rate" in document and "rostopic" in document
+    return has_rate_and_topic or any(key in document for key in NOISE_KEYS)
 
 
 def _yaml_files(folder: Path) -> list[Path]:

@@ -74,4 +74,4 @@ def _sensor_size(camera: Section) -> np.ndarray:
 
 
 def _integer_or_zero(section: Section, key: str) -> int:
-    return int(section.numbers(key, 1)[0]) if key in section else 0
+    return int(section.number(key)) if key in section else 0

@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.calibration import read_calibration
+from mr_slam_descriptors.recordings.rig_files import RigFiles
 from mr_slam_descriptors.sensors.projection import Projection
+from mr_slam_descriptors.sensors.rig import DEFAULT_IMU_NOISE
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
 from programs import shared
@@ -46,7 +50,7 @@ def test_either_direction_of_the_extrinsics_and_any_way_of_saving_read_the_same(
         ("  rostopic", "  camera_model: omni\n  rostopic", "'camera_model' is given twice"),
         ("cam0:", "date: 2024-31-01\ncam0:", "month"),
         ("2.0e-3", "0", "must be positive"),
-        ("imu0:", "imu9:", "no calibration of imu0"),
+        ("gyroscope_random_walk", "gyro_random_walk", "write 'gyroscope_random_walk'"),
         ("cam0:", "cam0: [", "line"),
     ],
 )
@@ -144,6 +148,9 @@ def test_a_key_outside_its_sensor_is_refused_by_name(tmp_path, text, reason, bes
         ("cam0", "T_base_imu", "under imu0"),
         ("cam0", "ros_topic", "write 'rostopic'"),
         ("cam1", "timeshift_cam_imu", "under cam0"),
+        ("cam1", "readout_time", "under cam0"),
+        ("cam0", "read_out_time", "write 'readout_time'"),
+        ("imu0", "accelerometer_gains", "write 'accelerometer_gain'"),
     ],
 )
 def test_a_key_that_is_nearly_right_is_refused_by_name(brief, tmp_path, sensor, key, advice):
@@ -223,3 +230,49 @@ def test_kalibrs_wide_angle_models_are_read_in_its_order(tmp_path, parameters, l
 def test_an_impossible_wide_angle_model_is_refused(tmp_path, model, parameters, lens, reason):
     with pytest.raises(InputError, match=reason):
         read_calibration(with_lens(tmp_path, model, parameters, lens))
+
+
+@pytest.mark.parametrize(
+    ("imu_file", "stated", "topic"),
+    [
+        ("", {}, ""),
+        ("imu0: {rostopic: /imu, accelerometers: {M: [1]}, gyroscopes: {M: [1]}}", {}, "/imu"),
+        ("rostopic: /imu\nupdate_rate: 200", {}, "/imu"),
+        ("imu0: {gyroscope_random_walk: 0.5}", {"gyroscope_random_walk": 0.5}, ""),
+        ("accelerometer_random_walk: 0.5", {"accelerometer_random_walk": 0.5}, ""),
+    ],
+)
+def test_imu_noise_that_is_left_out_has_its_default(tmp_path, imu_file, stated, topic):
+    (tmp_path / "chain.yaml").write_text(EUROC_CALIBRATION.read_text().split("imu0:")[0])
+    if imu_file:
+        (tmp_path / "imu.yaml").write_text(imu_file)
+    assert read_calibration(tmp_path).rig.imu_noise == replace(DEFAULT_IMU_NOISE, **stated)
+    assert RigFiles.read(tmp_path).imu_topic == topic
+
+
+def test_an_asl_folder_needs_no_imu_noise(brief):
+    (brief / "mav0/imu0/sensor.yaml").write_text("sensor_type: imu")
+    assert read_calibration(brief).rig.imu_noise == DEFAULT_IMU_NOISE
+
+
+def test_the_imus_intrinsics_are_read_row_by_row(tmp_path):
+    gain = [[1.02, 0, 0], [0.01, 0.98, 0], [0, 0, 1]]
+    euroc_with(tmp_path, "imu0", accelerometer_gain=gain, accelerometer_bias=[0.1, 0, -0.2])
+    rig = read_calibration(tmp_path).rig
+    assert (rig.accel_gain.tolist(), rig.accel_bias_m_s2.tolist()) == (gain, [0.1, 0, -0.2])
+    assert (rig.gyro_gain.tolist(), rig.readout_s) == (np.eye(3).tolist(), 0)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "key", "value", "reason"),
+    [
+        ("cam0", "readout_time", 30, "must be 0 to 0.1 seconds"),
+        ("cam0", "readout_time", -0.01, "must be 0 to 0.1 seconds"),
+        ("imu0", "accelerometer_gain", (9.81 * np.eye(3)).tolist(), "identity by 8.81"),
+        ("imu0", "gyroscope_gain", [1, 1, 1], "9 finite"),
+        ("imu0", "accelerometer_bias", 0.1, "3 finite"),
+    ],
+)
+def test_an_impossible_readout_time_or_imu_model_is_refused(tmp_path, sensor, key, value, reason):
+    with pytest.raises(InputError, match=reason):
+        read_calibration(euroc_with(tmp_path, sensor, **{key: value}))
