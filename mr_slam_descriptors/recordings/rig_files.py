@@ -118,6 +118,11 @@ def tum_vi_calibration(folder: Path) -> Path | None:
     return beside if (beside / "camchain.yaml").is_file() else None
 
 
+def yaml_files(folder: Path) -> list[Path]:
+    """List the YAML files in a folder, except hidden ones."""
+    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in (".yaml", ".yml"))
+
+
 def _topic(sensor: Section) -> str:
     return str(sensor.entries.get("rostopic") or "")
 
@@ -137,7 +142,7 @@ def _read_kalibr_files(path: Path) -> tuple[dict[str, Section], dict[int, Sectio
     """Read a file or folder in Kalibr's form, and return its sensors and its ROS camera files."""
     sensors: dict[str, Section] = {}
     ros_cameras: dict[int, Section] = {}
-    for file in _yaml_files(path) if path.is_dir() else [path]:
+    for file in _kalibr_files(path) if path.is_dir() else [path]:
         document = Section.load(file)
         found = [(name, document.section(name)) for name in SENSOR_KEYS if name in document]
         if "camera_matrix" in document:
@@ -162,13 +167,15 @@ def _is_imu_file(document: Section) -> bool:
     return has_rate_and_topic or any(key in document for key in NOISE_KEYS)
 
 
-def _yaml_files(folder: Path) -> list[Path]:
+def _kalibr_files(folder: Path) -> list[Path]:
     """List a folder's YAML files, except other programs' files in OpenCV's dialect of YAML."""
-    kept = []
-    for file in sorted(folder.glob("[!.]*")):
-        if file.suffix.lower() in (".yaml", ".yml"):
-            with as_input_error(file):
-                text = file.read_bytes()
-            if _RIG_ENTRY.search(text) or not _OPENCV_FILE.search(text):
-                kept.append(file)
-    return kept
+    return [
+        file
+        for file in yaml_files(folder)
+        if _holds(file, _RIG_ENTRY) or not _holds(file, _OPENCV_FILE)
+    ]
+
+
+def _holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
+    with as_input_error(file):
+        return bool(pattern.search(file.read_bytes()))
