@@ -6,6 +6,7 @@ from pathlib import Path
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.messages import COMPRESSED_IMAGE, IMAGE
 from mr_slam_descriptors.recordings.rig_files import RigFiles
+from mr_slam_descriptors.recordings.vins_fusion import TOPIC_KEY
 
 
 def absolute(topic: str) -> str:
@@ -40,7 +41,8 @@ class BagTopics:
             spellings = topic, f"{topic}/compressed", topic.removesuffix("/compressed")
             found = [name for name in spellings if name in available]
             if not found:
-                advice = f"Set rostopic in {files.cameras[camera].source}"
+                section = files.cameras[camera]
+                advice = f"Set {section.entries.get(TOPIC_KEY, 'rostopic')} in {section.source}"
                 if camera > 0 or len(available) == 1:
                     advice += ", or give --mono"
                 raise self._missing_topic_error(IMAGE, topic, advice)

@@ -42,7 +42,7 @@ class Calibration:
 
 
 def read_calibration(path: Path | str, mono: bool = False, with_imu: bool = True) -> Calibration:
-    """Read a rig from an ASL folder, or from Kalibr's, OpenVINS's or ROS's files."""
+    """Read a rig from an ASL folder, or from files of Kalibr, OpenVINS, VINS-Fusion or ROS."""
     return build_calibration(RigFiles.read(Path(path), mono), with_imu)
 
 
@@ -55,7 +55,8 @@ def build_calibration(files: RigFiles, with_imu: bool) -> Calibration:
     if with_imu and not (files.imu or is_on_imu):
         raise InputError(
             f"{files.path}: found no calibration of imu0; give Kalibr's camera chain with "
-            "T_cam_imu, or the robot's own odometry with --odometry"
+            "T_cam_imu, a configuration of VINS-Fusion with 'imu: 1', or the robot's own odometry "
+            "with --odometry"
         )
     imu = files.imu or Section(str(files.path), {})
     sections = [files.camera_section(camera) for camera in range(len(files.cameras))]

@@ -11,7 +11,7 @@ import yaml
 
 from mr_slam_descriptors.errors import InputError, as_input_error
 
-_MAX_BYTES = 1_000_000  # far more than any calibration, and still parsed in seconds
+MAX_YAML_BYTES = 1_000_000  # far more than any calibration, and still parsed in seconds
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -29,6 +29,11 @@ class _StrictLoader(yaml.SafeLoader):
 # YAML 1.1 takes 1e-3 for text.
 _EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
 _StrictLoader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+.0123456789"))
+_StrictLoader.add_constructor(
+    "tag:yaml.org,2002:opencv-matrix", lambda loader, node: loader.construct_yaml_map(node)
+)
+_OPENCV_DIRECTIVE = "%YAML:1.0"
+_KEY_WITHOUT_SPACE = re.compile(r"(?m)^( *\w+:)(?=\S)")
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,9 @@ class Section:
     def load(cls, path: Path) -> "Section":
         """Read a YAML file, whose top level must be a mapping."""
         with as_input_error(path, yaml.YAMLError, RecursionError, ValueError):
-            if path.stat().st_size > _MAX_BYTES:
-                raise InputError(f"{path}: expected a YAML file, of at most {_MAX_BYTES} bytes")
-            # OpenCV's spelling of the directive, which OpenVINS's files carry, is not YAML.
-            text = path.read_text("utf-8-sig").replace("%YAML:1.0", "")
-            entries = yaml.load(text, _StrictLoader) or {}
+            if path.stat().st_size > MAX_YAML_BYTES:
+                raise InputError(f"{path}: expected a YAML file, of at most {MAX_YAML_BYTES} bytes")
+            entries = yaml.load(_standard_yaml(path.read_text("utf-8-sig")), _StrictLoader) or {}
         if not isinstance(entries, dict):
             raise InputError(f"{path}: expected YAML lines of the form 'name: value'")
         return cls(str(path), entries)
@@ -102,6 +105,13 @@ class Section:
     def error(self, reason: str) -> InputError:
         """Return an InputError that names this section."""
         return InputError(f"{self.source}: {reason}")
+
+
+def _standard_yaml(text: str) -> str:
+    """Translate OpenCV's dialect, which has its own directive and needs no space after a key."""
+    if _OPENCV_DIRECTIVE not in text:
+        return text
+    return _KEY_WITHOUT_SPACE.sub(r"\1 ", text.replace(_OPENCV_DIRECTIVE, ""))
 
 
 def agree(one: Any, other: Any) -> bool:

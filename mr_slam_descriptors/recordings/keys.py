@@ -28,15 +28,8 @@ CAMERA_KEYS = (
     "distortion_coefficients",
 )
 NOISE_KEYS = tuple(field.name for field in fields(ImuNoise))
-IMU_KEYS = (
-    "T_BS",
-    "T_base_imu",
-    "rostopic",
-    *NOISE_KEYS,
-    "accelerometer_gain",
-    "gyroscope_gain",
-    "accelerometer_bias",
-)
+_IMU_INTRINSICS_KEYS = ("accelerometer_gain", "gyroscope_gain", "accelerometer_bias")
+IMU_KEYS = ("T_BS", "T_base_imu", "rostopic", *NOISE_KEYS, *_IMU_INTRINSICS_KEYS)
 ROS_CAMERA_KEYS = (
     "image_width",
     "image_height",
@@ -56,9 +49,9 @@ _ALL_KEYS = (*CAMERA_KEYS, *IMU_KEYS)
 # Other programs' files use `resolution` and the like for their own ends, but not these.
 _DISTINCTIVE_KEYS = ("T_base_imu", "T_base_cam", "timeshift_cam_imu")
 _FURTHER_SENSOR = re.compile(r"cam([2-9]|\d\d)|imu[1-9]")  # of a larger rig, and not used
-# A key this similar to one of ours is a misspelling, and T_base_link_imu just reaches it.
+# A key this similar to one of ours is a misspelling. T_base_link_imu reaches it, and no key that
+# Kalibr, OpenVINS or ROS writes does.
 _MIN_SIMILARITY = 0.8
-_SIMILAR_KEYS = ("accelerometers",)  # the keys of Kalibr, OpenVINS and ROS that also reach it
 _MAX_DEPTH = 3  # of nested sections to search; the bound also ends a YAML alias that holds itself
 _MAX_KEY_LENGTH = 64  # comparing two keys takes time that grows with the product of their lengths
 
@@ -90,6 +83,16 @@ def check_top_level(document: Section) -> None:
         _check_unread_section(document, key, _ALL_KEYS if names_a_sensor else _DISTINCTIVE_KEYS, 1)
 
 
+def check_foreign_file(document: Section, optional: Collection[str]) -> None:
+    """Refuse a misplaced key of ours in another program's file, or a misspelt `optional` one."""
+    for key in document.entries:
+        if key in _ALL_KEYS:
+            raise document.error(_advice(key, key, belongs_here=False))
+        meant = _closest_key(key, optional)
+        if meant and meant not in document:
+            raise document.error(_advice(key, meant, belongs_here=True))
+
+
 def _check_unread_section(parent: Section, key: str, suspects: Collection[str], depth: int) -> None:
     """Refuse any of `suspects` within a section that is not read."""
     if depth > _MAX_DEPTH or not isinstance(parent[key], dict):
@@ -103,8 +106,6 @@ def _check_unread_section(parent: Section, key: str, suspects: Collection[str], 
 
 def _closest_key(key: object, candidates: Collection[str]) -> str | None:
     """Return the candidate that `key` equals or nearly equals, if there is one."""
-    if key in _SIMILAR_KEYS:
-        return None
     normalised = _normalised(key)
 
     def similarity(candidate: str) -> float:
@@ -113,7 +114,12 @@ def _closest_key(key: object, candidates: Collection[str]) -> str | None:
             return 0.99
         if normalised.startswith("timeshift") and other.startswith("timeshift"):
             return 1.0
-        return SequenceMatcher(None, normalised, other).ratio()
+        # The sensor's name is most of such a key, and `accelerometer_range` is no misspelling.
+        sensor = candidate.split("_")[0]
+        shared = (
+            sensor if candidate in _IMU_INTRINSICS_KEYS and normalised.startswith(sensor) else ""
+        )
+        return SequenceMatcher(None, normalised[len(shared) :], other[len(shared) :]).ratio()
 
     best = max(candidates, key=similarity)
     return best if similarity(best) >= _MIN_SIMILARITY else None

@@ -1,4 +1,4 @@
-"""Finds each sensor's entries in calibration files: EuRoC's, Kalibr's, OpenVINS's and ROS's."""
+"""Finds each sensor's entries in the files of EuRoC, Kalibr, OpenVINS, VINS-Fusion and ROS."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mr_slam_descriptors.errors import InputError, as_input_error
-from mr_slam_descriptors.recordings.documents import Section
+from mr_slam_descriptors.recordings.documents import MAX_YAML_BYTES, Section
 from mr_slam_descriptors.recordings.keys import (
     CAMERA_KEYS,
     NOISE_KEYS,
@@ -18,10 +18,12 @@ from mr_slam_descriptors.recordings.keys import (
 )
 from mr_slam_descriptors.recordings.messages import is_rectified
 from mr_slam_descriptors.recordings.ros_camera import camera_info_section, in_kalibr_keys
+from mr_slam_descriptors.recordings.vins_fusion import MAIN_KEYS, read_vins_fusion
 
 CAMERAS = ("cam0", "cam1")
 
 _OPENCV_FILE = re.compile(rb"%YAML:1\.0|!!opencv-")
+_VINS_FUSION_FILE = re.compile(rf"(?m)^({'|'.join(MAIN_KEYS)})\s*:".encode())
 # A line that only a file about the rig would hold.
 _RIG_ENTRY = re.compile(
     rb"(?im)^\s*((cam\d|imu\d?|camera_matrix)\s*:\s*($|[{#])"
@@ -50,11 +52,11 @@ class RigFiles:
         if holds_sensor_files(path):
             sensors = _read_sensor_files(asl_root(path), names)
         else:
-            sensors, ros_cameras = _read_kalibr_files(tum_vi_calibration(path) or path)
+            sensors, ros_cameras = _read_yaml_files(tum_vi_calibration(path) or path, names)
         if "cam0" not in sensors:
             raise InputError(
-                f"{path}: found no pose of cam0; give an ASL folder, or a file or folder with "
-                "Kalibr's camera chain and IMU file"
+                f"{path}: found no pose of cam0; give an ASL folder, Kalibr's camera chain and IMU "
+                "file, or VINS-Fusion's main configuration file"
             )
         cameras = tuple(sensors[name] for name in names if name in sensors)
         if "cam1" not in sensors and len(ros_cameras) == 1:  # it is cam0, whatever its name
@@ -138,11 +140,42 @@ def _read_sensor_files(root: Path, cameras: tuple[str, ...]) -> dict[str, Sectio
     return sensors
 
 
-def _read_kalibr_files(path: Path) -> tuple[dict[str, Section], dict[int, Section]]:
-    """Read a file or folder in Kalibr's form, and return its sensors and its ROS camera files."""
+def _read_yaml_files(
+    path: Path, cameras: tuple[str, ...]
+) -> tuple[dict[str, Section], dict[int, Section]]:
+    """Read a file or a folder, and return its sensors and its ROS camera files.
+
+    VINS-Fusion's configuration is read only if no file in Kalibr's form calibrates cam0.
+    """
+    files = yaml_files(path) if path.is_dir() else [path]
+    configurations = [file for file in files if _holds(file, _VINS_FUSION_FILE)]
+    others = [file for file in files if file not in configurations]
+    if path.is_dir():  # leave out other programs' files in OpenCV's dialect of YAML
+        others = [
+            file for file in others if _holds(file, _RIG_ENTRY) or not _holds(file, _OPENCV_FILE)
+        ]
+    sensors, ros_cameras = _read_kalibr_files(others)
+    is_calibrated = "cam0" in sensors and any(
+        key in sensors["cam0"] for key in ("intrinsics", "T_cam_imu", "T_imu_cam", "T_BS")
+    )
+    if is_calibrated or not configurations:
+        return sensors, ros_cameras
+    if len(configurations) > 1:
+        raise InputError(
+            f"{path}: holds several configurations of VINS-Fusion; give one of "
+            f"{', '.join(file.name for file in configurations)}"
+        )
+    sensors, ros_cameras = _read_kalibr_files([*configurations, *others])
+    for name, section in read_vins_fusion(configurations[0], cameras).items():
+        sensors[name] = section.merged(sensors.get(name, section), SENSOR_KEYS[name])
+    return sensors, ros_cameras
+
+
+def _read_kalibr_files(files: list[Path]) -> tuple[dict[str, Section], dict[int, Section]]:
+    """Read files in Kalibr's form, and return their sensors and their ROS camera files."""
     sensors: dict[str, Section] = {}
     ros_cameras: dict[int, Section] = {}
-    for file in _kalibr_files(path) if path.is_dir() else [path]:
+    for file in files:
         document = Section.load(file)
         found = [(name, document.section(name)) for name in SENSOR_KEYS if name in document]
         if "camera_matrix" in document:
@@ -167,15 +200,7 @@ def _is_imu_file(document: Section) -> bool:
     return has_rate_and_topic or any(key in document for key in NOISE_KEYS)
 
 
-def _kalibr_files(folder: Path) -> list[Path]:
-    """List a folder's YAML files, except other programs' files in OpenCV's dialect of YAML."""
-    return [
-        file
-        for file in yaml_files(folder)
-        if _holds(file, _RIG_ENTRY) or not _holds(file, _OPENCV_FILE)
-    ]
-
-
 def _holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
-    with as_input_error(file):
-        return bool(pattern.search(file.read_bytes()))
+    """Return whether a pattern occurs in a file, of which no more is read than YAML may fill."""
+    with as_input_error(file), file.open("rb") as stream:
+        return bool(pattern.search(stream.read(MAX_YAML_BYTES)))

@@ -236,7 +236,7 @@ def test_an_impossible_wide_angle_model_is_refused(tmp_path, model, parameters, 
     ("imu_file", "stated", "topic"),
     [
         ("", {}, ""),
-        ("imu0: {rostopic: /imu, accelerometers: {M: [1]}, gyroscopes: {M: [1]}}", {}, "/imu"),
+        ("imu0: {rostopic: /imu, accelerometers: {M: [1]}, gyroscope_range: 2000}", {}, "/imu"),
         ("rostopic: /imu\nupdate_rate: 200", {}, "/imu"),
         ("imu0: {gyroscope_random_walk: 0.5}", {"gyroscope_random_walk": 0.5}, ""),
         ("accelerometer_random_walk: 0.5", {"accelerometer_random_walk": 0.5}, ""),
