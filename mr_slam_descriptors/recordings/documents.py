@@ -29,9 +29,8 @@ class _StrictLoader(yaml.SafeLoader):
 # YAML 1.1 takes 1e-3 for text.
 _EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
 _StrictLoader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+.0123456789"))
-_StrictLoader.add_constructor(
-    "tag:yaml.org,2002:opencv-matrix", lambda loader, node: loader.construct_yaml_map(node)
-)
+# OpenCV's matrices are plain mappings with a tag.
+_StrictLoader.add_constructor("tag:yaml.org,2002:opencv-matrix", _StrictLoader.construct_mapping)
 _OPENCV_DIRECTIVE = "%YAML:1.0"
 _KEY_WITHOUT_SPACE = re.compile(r"(?m)^( *\w+:)(?=\S)")
 

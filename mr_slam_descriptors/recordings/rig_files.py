@@ -23,7 +23,7 @@ from mr_slam_descriptors.recordings.vins_fusion import MAIN_KEYS, read_vins_fusi
 CAMERAS = ("cam0", "cam1")
 
 _OPENCV_FILE = re.compile(rb"%YAML:1\.0|!!opencv-")
-_VINS_FUSION_FILE = re.compile(rf"(?m)^({'|'.join(MAIN_KEYS)})\s*:".encode())
+_VINS_FUSION_FILE = re.compile(rf"(^|[\r\n])({'|'.join(MAIN_KEYS)})\s*:".encode())
 # A line that only a file about the rig would hold.
 _RIG_ENTRY = re.compile(
     rb"(?im)^\s*((cam\d|imu\d?|camera_matrix)\s*:\s*($|[{#])"

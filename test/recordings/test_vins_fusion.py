@@ -86,7 +86,14 @@ def test_each_camera_model_is_read(tmp_path, model):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("\n", " \r\n"), ("%", "\ufeff%"), ("%YAML:1.0", ""), ("data: ", "data:"), ("td: ", "td:")],
+    [
+        ("\n", " \r\n"),
+        ("\n", "\r"),
+        ("%", "\ufeff%"),
+        ("%YAML:1.0", ""),
+        ("data: ", "data:"),
+        ("td: ", "td:"),
+    ],
 )
 def test_any_way_of_saving_reads_the_same_as_a_file_or_a_folder(tmp_path, old, new):
     clean = read_calibration(configuration(tmp_path / "clean")).rig
