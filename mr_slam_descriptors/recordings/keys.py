@@ -17,6 +17,7 @@ CAMERA_KEYS = (
     "T_BS",
     "T_base_cam",
     "timeshift_cam_imu",
+    "readout_time",
     "rostopic",
     "camera_model",
     "resolution",
@@ -26,7 +27,9 @@ CAMERA_KEYS = (
     "distortion_coeffs",
     "distortion_coefficients",
 )
-IMU_KEYS = ("T_BS", "T_base_imu", "rostopic", *(field.name for field in fields(ImuNoise)))
+NOISE_KEYS = tuple(field.name for field in fields(ImuNoise))
+_IMU_INTRINSICS_KEYS = ("accelerometer_gain", "gyroscope_gain", "accelerometer_bias")
+IMU_KEYS = ("T_BS", "T_base_imu", "rostopic", *NOISE_KEYS, *_IMU_INTRINSICS_KEYS)
 ROS_CAMERA_KEYS = (
     "image_width",
     "image_height",
@@ -80,6 +83,16 @@ def check_top_level(document: Section) -> None:
         _check_unread_section(document, key, _ALL_KEYS if names_a_sensor else _DISTINCTIVE_KEYS, 1)
 
 
+def check_foreign_file(document: Section, optional: Collection[str]) -> None:
+    """Refuse a misplaced key of ours in another program's file, or a misspelt `optional` one."""
+    for key in document.entries:
+        if key in _ALL_KEYS:
+            raise document.error(_advice(key, key, belongs_here=False))
+        meant = _closest_key(key, optional)
+        if meant and meant not in document:
+            raise document.error(_advice(key, meant, belongs_here=True))
+
+
 def _check_unread_section(parent: Section, key: str, suspects: Collection[str], depth: int) -> None:
     """Refuse any of `suspects` within a section that is not read."""
     if depth > _MAX_DEPTH or not isinstance(parent[key], dict):
@@ -101,7 +114,12 @@ def _closest_key(key: object, candidates: Collection[str]) -> str | None:
             return 0.99
         if normalised.startswith("timeshift") and other.startswith("timeshift"):
             return 1.0
-        return SequenceMatcher(None, normalised, other).ratio()
+        # The sensor's name is most of such a key, and `accelerometer_range` is no misspelling.
+        sensor = candidate.split("_")[0]
+        shared = (
+            sensor if candidate in _IMU_INTRINSICS_KEYS and normalised.startswith(sensor) else ""
+        )
+        return SequenceMatcher(None, normalised[len(shared) :], other[len(shared) :]).ratio()
 
     best = max(candidates, key=similarity)
     return best if similarity(best) >= _MIN_SIMILARITY else None
@@ -115,7 +133,7 @@ def _normalised(key: object) -> str:
 def _advice(key: object, meant: str, belongs_here: bool) -> str:
     """Say how to spell a key, or where to put it, so that it is read."""
     sensors = " or ".join(name for name, keys in SENSOR_KEYS.items() if meant in keys)
-    if meant == "timeshift_cam_imu":
+    if meant in ("timeshift_cam_imu", "readout_time"):
         sensors = "cam0"
     if key == meant:
         return f"'{key}' is not read here; put it directly under {sensors}"

@@ -1,19 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
 
 from mr_slam_descriptors.errors import InputError
 from mr_slam_descriptors.recordings.calibration import read_calibration
+from mr_slam_descriptors.recordings.rig_files import RigFiles
+from mr_slam_descriptors.sensors.projection import Projection
+from mr_slam_descriptors.sensors.rig import DEFAULT_IMU_NOISE
 from mr_slam_descriptors.share import EUROC_CALIBRATION
 
 from programs import shared
-
-
-def assert_same_rig(a, b):
-    assert (a.imu_noise, a.time_shift_ns) == (b.imu_noise, b.time_shift_ns)
-    for one, other in zip(a.cameras, b.cameras, strict=True):
-        for name, value in vars(one).items():
-            np.testing.assert_allclose(value, getattr(other, name), atol=1e-9)
+from rigs import assert_same_rig
 
 
 def test_the_shipped_calibration_is_that_of_euroc_and_of_openvins(clips):
@@ -42,7 +41,8 @@ def test_either_direction_of_the_extrinsics_and_any_way_of_saving_read_the_same(
         ("[752, 480]", "[320, 240]", "contradict the resolution"),
         ("458.654, ", "", "4 finite number"),
         ("radtan", "fov", "distortion_model is 'fov'"),
-        ("pinhole", "omni", "only pinhole"),
+        ("pinhole", "omni", r"5 finite.*\[xi, fx, fy, cx, cy\]"),
+        ("pinhole", "scaramuzza", "use one of pinhole, omni, ds, eucm"),
         ("0.999557249008", "1.5", "not a rotation"),
         ("  T_imu_cam", "  T_other", "pose on the IMU is missing"),
         ("0.0453689425024", "-0.064", "same position as cam0"),
@@ -50,7 +50,7 @@ def test_either_direction_of_the_extrinsics_and_any_way_of_saving_read_the_same(
         ("  rostopic", "  camera_model: omni\n  rostopic", "'camera_model' is given twice"),
         ("cam0:", "date: 2024-31-01\ncam0:", "month"),
         ("2.0e-3", "0", "must be positive"),
-        ("imu0:", "imu9:", "no calibration of imu0"),
+        ("gyroscope_random_walk", "gyro_random_walk", "write 'gyroscope_random_walk'"),
         ("cam0:", "cam0: [", "line"),
     ],
 )
@@ -148,6 +148,9 @@ def test_a_key_outside_its_sensor_is_refused_by_name(tmp_path, text, reason, bes
         ("cam0", "T_base_imu", "under imu0"),
         ("cam0", "ros_topic", "write 'rostopic'"),
         ("cam1", "timeshift_cam_imu", "under cam0"),
+        ("cam1", "readout_time", "under cam0"),
+        ("cam0", "read_out_time", "write 'readout_time'"),
+        ("imu0", "accelerometer_gains", "write 'accelerometer_gain'"),
     ],
 )
 def test_a_key_that_is_nearly_right_is_refused_by_name(brief, tmp_path, sensor, key, advice):
@@ -183,3 +186,93 @@ def test_a_folder_loads_beside_other_programs_files_and_in_capitals(tmp_path, fi
     for name, text in files.items():
         (tmp_path / name).write_text(text or EUROC_CALIBRATION.read_text())
     assert_same_rig(read_calibration(tmp_path).rig, read_calibration(EUROC_CALIBRATION).rig)
+
+
+def euroc_with(folder, sensor, **entries):
+    chain = yaml.safe_load(EUROC_CALIBRATION.read_text())
+    chain[sensor] |= entries
+    (folder / "rig.yaml").write_text(yaml.safe_dump(chain))
+    return folder
+
+
+def with_lens(folder, model, parameters, lens):
+    intrinsics = [*parameters, 400, 401, 370, 240]
+    return euroc_with(
+        folder, "cam0", camera_model=model, intrinsics=intrinsics, distortion_model=lens
+    )
+
+
+@pytest.mark.parametrize(
+    ("parameters", "lens", "expected"),
+    [
+        ([1.7], "radtan", Projection("omni", xi=1.7)),
+        ([0.8], "none", Projection("omni", xi=0.8)),
+        ([-0.2, 0.6], "none", Projection("ds", xi=-0.2, alpha=0.6)),
+        ([0.6, 1.1], "none", Projection("eucm", alpha=0.6, beta=1.1)),
+    ],
+)
+def test_kalibrs_wide_angle_models_are_read_in_its_order(tmp_path, parameters, lens, expected):
+    camera = read_calibration(with_lens(tmp_path, expected.model, parameters, lens)).rig.cameras[0]
+    assert (camera.projection, camera.intrinsics.tolist()) == (expected, [400, 401, 370, 240])
+    assert camera.distortion.any() == (lens == "radtan")
+
+
+@pytest.mark.parametrize(
+    ("model", "parameters", "lens", "reason"),
+    [
+        ("omni", [1.7], "equidistant", "'omni' takes .*radtan, none"),
+        ("ds", [-0.2, 0.6], "radtan", "'ds' takes none"),
+        ("ds", [0.6, -0.2], "none", "alpha is -0.2"),
+        ("ds", [-1, 0.6], "none", "xi is -1"),
+        ("eucm", [0.6, 0], "none", "beta is 0"),
+    ],
+)
+def test_an_impossible_wide_angle_model_is_refused(tmp_path, model, parameters, lens, reason):
+    with pytest.raises(InputError, match=reason):
+        read_calibration(with_lens(tmp_path, model, parameters, lens))
+
+
+@pytest.mark.parametrize(
+    ("imu_file", "stated", "topic"),
+    [
+        ("", {}, ""),
+        ("imu0: {rostopic: /imu, accelerometers: {M: [1]}, gyroscope_range: 2000}", {}, "/imu"),
+        ("rostopic: /imu\nupdate_rate: 200", {}, "/imu"),
+        ("imu0: {gyroscope_random_walk: 0.5}", {"gyroscope_random_walk": 0.5}, ""),
+        ("accelerometer_random_walk: 0.5", {"accelerometer_random_walk": 0.5}, ""),
+    ],
+)
+def test_imu_noise_that_is_left_out_has_its_default(tmp_path, imu_file, stated, topic):
+    (tmp_path / "chain.yaml").write_text(EUROC_CALIBRATION.read_text().split("imu0:")[0])
+    if imu_file:
+        (tmp_path / "imu.yaml").write_text(imu_file)
+    assert read_calibration(tmp_path).rig.imu_noise == replace(DEFAULT_IMU_NOISE, **stated)
+    assert RigFiles.read(tmp_path).imu_topic == topic
+
+
+def test_an_asl_folder_needs_no_imu_noise(brief):
+    (brief / "mav0/imu0/sensor.yaml").write_text("sensor_type: imu")
+    assert read_calibration(brief).rig.imu_noise == DEFAULT_IMU_NOISE
+
+
+def test_the_imus_intrinsics_are_read_row_by_row(tmp_path):
+    gain = [[1.02, 0, 0], [0.01, 0.98, 0], [0, 0, 1]]
+    euroc_with(tmp_path, "imu0", accelerometer_gain=gain, accelerometer_bias=[0.1, 0, -0.2])
+    rig = read_calibration(tmp_path).rig
+    assert (rig.accel_gain.tolist(), rig.accel_bias_m_s2.tolist()) == (gain, [0.1, 0, -0.2])
+    assert (rig.gyro_gain.tolist(), rig.readout_s) == (np.eye(3).tolist(), 0)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "key", "value", "reason"),
+    [
+        ("cam0", "readout_time", 30, "must be 0 to 0.1 seconds"),
+        ("cam0", "readout_time", -0.01, "must be 0 to 0.1 seconds"),
+        ("imu0", "accelerometer_gain", (9.81 * np.eye(3)).tolist(), "identity by 8.81"),
+        ("imu0", "gyroscope_gain", [1, 1, 1], "9 finite"),
+        ("imu0", "accelerometer_bias", 0.1, "3 finite"),
+    ],
+)
+def test_an_impossible_readout_time_or_imu_model_is_refused(tmp_path, sensor, key, value, reason):
+    with pytest.raises(InputError, match=reason):
+        read_calibration(euroc_with(tmp_path, sensor, **{key: value}))
