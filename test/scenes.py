@@ -6,11 +6,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.numerics.geometry import Trajectory, pose
+from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, Trajectory, pose
 from mr_slam_descriptors.protocol.codec import decode, encode
 from mr_slam_descriptors.protocol.records import Statistics, Uplink
 from mr_slam_descriptors.results.error import ate_m
 from mr_slam_descriptors.results.maps import read_maps
+from mr_slam_descriptors.robot.odometry.camera_clock import CameraClock
+from mr_slam_descriptors.robot.odometry.filter import Filter
+from mr_slam_descriptors.robot.odometry.imu_intrinsics import ImuIntrinsics
+from mr_slam_descriptors.robot.odometry.imu_noise import NoiseEstimator
 from mr_slam_descriptors.robot.odometry.inertial import ImuState
 from mr_slam_descriptors.server.map.tables import NONE
 from mr_slam_descriptors.server.server import Server
@@ -111,15 +115,24 @@ def numerical_jacobian(function, size, step=1e-6):
 
 def true_state(motion, time_s, stamp_ns=0):
     before, now, after = motion.T_world_imu(time_s + np.array([-1e-4, 0, 1e-4]))
-    return ImuState(stamp_ns, now, (after - before)[:3, 3] / 2e-4, np.zeros(6))
+    return ImuState(stamp_ns, now, (after - before)[:3, 3] / 2e-4)
+
+
+def filter_at(rig, state, motion_covariance, samples):
+    """Return a filter that has measured its noise on the first second of the samples."""
+    noise = NoiseEstimator(rig.imu_noise, samples.between(state.stamp_ns, state.stamp_ns + 10**9))
+    reading = np.array([0, 0, 0, 0, 0, GRAVITY_M_S2])
+    state = replace(state, intrinsics=ImuIntrinsics(usual_reading=reading))
+    return Filter(rig, state, motion_covariance, CameraClock(), noise)
 
 
 def error_between(state, other):
-    """Return the right-invariant error (15,) that corrects `state` to `other`."""
+    """Return the right-invariant error that corrects `state` to `other`."""
     turn = other.T_odom_imu[:3, :3] @ state.T_odom_imu[:3, :3].T
     dp = other.T_odom_imu[:3, 3] - turn @ state.T_odom_imu[:3, 3]
     dv = other.v_odom - turn @ state.v_odom
-    return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), dp, dv, other.bias - state.bias])
+    of_intrinsics = other.intrinsics.terms - state.intrinsics.terms
+    return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), dp, dv, of_intrinsics])
 
 
 def dense_jacobian(factors, count):

@@ -52,7 +52,7 @@ def inspect(recording: Recording, on_frames: Callable[[int], None]) -> Iterator[
     yield from _check_stamps("The images", np.array(frames_ns), _MIN_CAMERA_HZ)
     if unpaired > _MAX_POOR_FRAME_SHARE * len(frames_ns):
         fix = "trigger and stamp both cameras together, or give --mono"
-        yield Finding(f"{unpaired} images have no partner with the same stamp", fix)
+        yield Finding(f"{unpaired} images have no partner with a stamp near enough", fix)
     examined = len(visual.rotations_rad) + visual.textureless_frames
     if visual.textureless_frames > _MAX_POOR_FRAME_SHARE * examined:
         yield Finding("Many images show hardly any corners", "check exposure, focus and lighting")

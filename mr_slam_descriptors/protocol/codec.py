@@ -11,12 +11,13 @@ from mr_slam_descriptors.protocol.bits import BitReader, BitWriter, ProtocolErro
 from mr_slam_descriptors.protocol.keyframe_bits import read_keyframe, write_keyframe
 from mr_slam_descriptors.protocol.records import ROBOT_NAME, Correction, Statistics, Uplink
 
-VERSION = 3
+VERSION = 4
+_CORRECTION_VERSION = 3  # a message names the version in which its kind last changed
 MAX_BYTES = 65_536
 
 # Saved maps hold messages of every version that was released, so each stays readable, with the
 # fault counters that it had.
-_FAULTS = {
+_FAULTS: dict[int, tuple[str, ...]] = {
     3: (
         "damaged_messages",
         "missing_frames",
@@ -28,6 +29,13 @@ _FAULTS = {
         "refused_corrections",
     ),
 }
+_FAULTS[4] = (
+    *_FAULTS[3],
+    "blind_frames",
+    "contradicted_frames",
+    "unscaled_frames",
+    "interrupted_frames",
+)
 
 _MAGIC = b"MR"
 _KEYFRAME, _END_OF_STREAM, _CORRECTION = 1, 2, 3
@@ -70,7 +78,8 @@ def decode(data: bytes, spent_bits: Counter[str] | None = None) -> Uplink | Corr
 
 def _wrap(kind: int, body: bytes) -> bytes:
     """Put the envelope before a body, and the checksum after it."""
-    message = _ENVELOPE.pack(_MAGIC, VERSION, kind) + body
+    version = _CORRECTION_VERSION if kind == _CORRECTION else VERSION
+    message = _ENVELOPE.pack(_MAGIC, version, kind) + body
     return message + _CHECKSUM.pack(zlib.crc32(message))
 
 

@@ -16,6 +16,11 @@ class Fault(StrEnum):
     UNPAIRED_FRAMES = auto()
     THINNED_KEYFRAMES = auto()
     REFUSED_CORRECTIONS = auto()
+    # These count the frames at which the odometry could not be trusted, by the cause.
+    BLIND_FRAMES = auto()
+    CONTRADICTED_FRAMES = auto()
+    UNSCALED_FRAMES = auto()
+    INTERRUPTED_FRAMES = auto()
 
 
 class Faults:

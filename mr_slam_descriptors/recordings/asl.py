@@ -13,7 +13,7 @@ from mr_slam_descriptors.protocol.faults import Faults
 from mr_slam_descriptors.recordings.bit_depth import sample_bits
 from mr_slam_descriptors.recordings.calibration import build_calibration
 from mr_slam_descriptors.recordings.clock import interleave, split_at_clock_steps
-from mr_slam_descriptors.recordings.frames import PAIRING_NS, FrameAssembler
+from mr_slam_descriptors.recordings.frames import FrameAssembler, pairing_tolerance_ns
 from mr_slam_descriptors.recordings.images import decode_grey
 from mr_slam_descriptors.recordings.rig_files import CAMERAS, RigFiles, asl_root
 from mr_slam_descriptors.recordings.stamped import read_image_table, read_imu_table
@@ -72,11 +72,12 @@ class AslFolder:
     def _check_cameras_pair(self) -> None:
         """Refuse a stereo recording in which no image of cam0 has a partner in cam1."""
         cam0_ns, cam1_ns = self._sorted_stamps_ns(0), self._sorted_stamps_ns(1)
-        candidates = cam1_ns.searchsorted(cam0_ns - PAIRING_NS).clip(max=len(cam1_ns) - 1)
-        if np.abs(cam1_ns[candidates] - cam0_ns).min() > PAIRING_NS:
+        tolerance_ns = pairing_tolerance_ns(cam0_ns)
+        candidates = cam1_ns.searchsorted(cam0_ns - tolerance_ns).clip(max=len(cam1_ns) - 1)
+        if np.abs(cam1_ns[candidates] - cam0_ns).min() > tolerance_ns:
             raise InputError(
                 f"{self._image_tables[1]}: shares no stamp with cam0, to within "
-                f"{PAIRING_NS * 1e-6:g} ms, so no images pair; make the stamps equal, or give "
+                f"{tolerance_ns * 1e-6:.3g} ms, so no images pair; make the stamps equal, or give "
                 "--mono"
             )
 

@@ -1,6 +1,8 @@
 """Assembles the images of a rig's cameras into frames, in the order in which they arrive."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +13,20 @@ from mr_slam_descriptors.recordings.bit_depth import BitDepth
 from mr_slam_descriptors.recordings.calibration import Calibration
 from mr_slam_descriptors.sensors.measurements import Frame
 
-PAIRING_NS = 1_000_000  # cameras on one trigger are often stamped microseconds apart
+# Two cameras on one trigger may be stamped this share of a period apart, and always this long.
+# Images that are further apart may really be of different moments.
+_PAIRING_SHARE, _LEAST_PAIRING_NS = 0.25, 1_000_000
+_LONGEST_PERIOD_NS, _PERIOD_STAMPS = 100_000_000, 6
 # This many images of one camera may wait for the other's. More would tolerate a later camera, but
 # would delay the frames for longer when that camera fails.
 _MAX_WAITING = 10
+
+
+def pairing_tolerance_ns(stamps_ns: Sequence[int] | np.ndarray) -> int:
+    """Return how far apart the stamps of a stereo pair may be, given some stamps of one camera."""
+    steps_ns = sorted(later - earlier for earlier, later in pairwise(stamps_ns))
+    period_ns = min(steps_ns[len(steps_ns) // 2], _LONGEST_PERIOD_NS) if steps_ns else 0
+    return max(round(_PAIRING_SHARE * period_ns), _LEAST_PAIRING_NS)
 
 
 class _StampedImage(NamedTuple):
@@ -23,7 +35,7 @@ class _StampedImage(NamedTuple):
 
 
 class FrameAssembler:
-    """Pairs the images of two cameras by stamp.
+    """Pairs the images of two cameras by their nearest stamps.
 
     An image of cam0 whose partner never comes becomes a mono frame. Such an image of cam1 is
     dropped.
@@ -39,6 +51,7 @@ class FrameAssembler:
         cameras = calibration.rig.cameras
         self._waiting: list[list[_StampedImage]] = [[] for _ in cameras]
         self._depths = list(map(BitDepth, calibration.bit_depths, sampled_bits))
+        self._recent_stamps_ns: deque[int] = deque(maxlen=_PERIOD_STAMPS)  # of cam0
         self._size_confirmed = [False for _ in cameras]
 
     def add(
@@ -63,6 +76,8 @@ class FrameAssembler:
         self._waiting[camera].append(_StampedImage(stamp_ns, pixels))
         if len(self._waiting) == 1:
             return self.flush()
+        if camera == 0:
+            self._recent_stamps_ns.append(stamp_ns)
         return self._pair_newest(camera)
 
     def flush(self) -> list[Frame]:
@@ -74,8 +89,9 @@ class FrameAssembler:
         cam0, cam1 = self._waiting
         stamp_ns = self._waiting[camera][-1].stamp_ns
         others = cam1 if camera == 0 else cam0
+        tolerance_ns = pairing_tolerance_ns(self._recent_stamps_ns)
         for index, other in enumerate(others):
-            if abs(other.stamp_ns - stamp_ns) > PAIRING_NS:
+            if abs(other.stamp_ns - stamp_ns) > tolerance_ns:
                 continue
             if camera == 0:
                 return self._release_pair(len(cam0) - 1, index)

@@ -3,12 +3,15 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import median
 
 from mr_slam_descriptors.protocol.faults import Fault, Faults
 from mr_slam_descriptors.robot.input_check import InputCheck
 from mr_slam_descriptors.robot.odometry.external import ExternalOdometry
 from mr_slam_descriptors.robot.odometry.odometry import Odometry
+from mr_slam_descriptors.robot.stamp_smoothing import FrameRhythm, SampleRhythm
+from mr_slam_descriptors.robot.stereo_pairing import StereoPairing
 from mr_slam_descriptors.robot.timeline import Timeline
 from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, Measurement, Playtime, Sample
 from mr_slam_descriptors.sensors.rig import Rig
@@ -61,7 +64,7 @@ class Intake:
         samples = self._odometry.samples
         while self._frames and samples.reaches(self._odometry.sample_time_ns(self._frames[0])):
             frame = self._frames.popleft()
-            if samples.starts_by(frame.stamp_ns):
+            if samples.starts_by(self._odometry.sample_time_ns(frame)):
                 self._unused = 0
                 yield frame
             else:
@@ -74,6 +77,9 @@ class Intake:
     def _begin_timelines(self) -> None:
         self._images = Timeline[Frame](self._faults, "images")
         self._samples = Timeline[Sample](self._faults, f"{self._source} samples")
+        self._frame_rhythm, self.sample_rhythm = FrameRhythm(), SampleRhythm()
+        self.pairing = StereoPairing()
+        self._last_sample: Sample | None = None
         self._playtime = Playtime()
         self._steps_ns: deque[int] = deque(maxlen=_PERIOD_STEPS)
 
@@ -84,11 +90,12 @@ class Intake:
             self._faults.add(Fault.STRAY_STAMPS, warning)
             return
         if len(frame.images) < len(self._rig.cameras):
-            warning = "using one camera where the second has no image with the same stamp"
+            warning = "using one camera where the second has no image with a stamp near enough"
             self._faults.add(Fault.UNPAIRED_FRAMES, warning, warn_at=_TOLERATED_FRAMES)
         for each in self._images.admit(frame):
             self._count_missing(each.stamp_ns)
-            self._frames.append(each)
+            timed = replace(each, jitter_ns=self._frame_rhythm.jitter_ns(each.stamp_ns))
+            self._frames += self.pairing.add(timed) if len(self._rig.cameras) > 1 else [timed]
             self._unused += 1
             self._badly_stamped = 0
         while len(self._frames) > _MAX_WAITING_FRAMES:
@@ -112,11 +119,24 @@ class Intake:
             warning = f"skipping impossible {self._source} samples, first {sample}"
             self._faults.add(Fault.IMPOSSIBLE_SAMPLES, warning)
             return
-        shifted = type(sample)(sample.stamp_ns - self._rig.time_shift_ns, sample[1], sample[2])
-        for each in self._samples.admit(shifted):
+        if sample == self._last_sample:
+            self._faults.add(Fault.STRAY_STAMPS, f"skipping {self._source} samples that come twice")
+            return
+        self._last_sample = sample
+        for each in self._samples.admit(self._calibrated(sample)):
             self._odometry.samples.append(each)
             if not self._frames:
                 self._odometry.samples.forget_before(each.stamp_ns - _MAX_SAMPLE_LEAD_NS)
+
+    def _calibrated(self, sample: Sample) -> Sample:
+        """Return a sample on the camera's clock, with the intrinsics that the rig states."""
+        rig, stamp_ns = self._rig, sample.stamp_ns - self._rig.time_shift_ns
+        if not isinstance(sample, ImuSample):
+            return sample._replace(stamp_ns=stamp_ns)
+        gyro_rad_s = rig.gyro_gain @ sample.gyro_rad_s
+        accel_m_s2 = rig.accel_gain @ sample.accel_m_s2 - rig.accel_bias_m_s2
+        stamp_ns = self.sample_rhythm.restored_ns(stamp_ns)
+        return ImuSample(stamp_ns, tuple(gyro_rad_s.tolist()), tuple(accel_m_s2.tolist()))
 
     def _skip_uncovered(self, count: int) -> None:
         warning = f"skipping images whose stamps lie outside the {self._source}'s"

@@ -22,8 +22,9 @@ from mr_slam_descriptors.protocol.records import (
 from mr_slam_descriptors.robot.descriptors.place_coder import PlaceCoder
 from mr_slam_descriptors.robot.descriptors.student import Student
 from mr_slam_descriptors.robot.intake import Intake
+from mr_slam_descriptors.robot.odometry.estimate import Estimate
 from mr_slam_descriptors.robot.odometry.external import ExternalOdometry
-from mr_slam_descriptors.robot.odometry.odometry import Estimate, Odometry
+from mr_slam_descriptors.robot.odometry.odometry import Odometry
 from mr_slam_descriptors.robot.odometry.window import Window
 from mr_slam_descriptors.robot.uplink.keyframes import KeyframeSelector
 from mr_slam_descriptors.robot.uplink.outbox import Outbox
@@ -31,6 +32,8 @@ from mr_slam_descriptors.sensors.measurements import Measurement, Playtime
 from mr_slam_descriptors.sensors.rig import Rig
 from mr_slam_descriptors.settings import Settings
 from mr_slam_descriptors.share import STUDENT
+
+_TOLERATED_DOUBTS = 5  # frames; the odometry gets over a knock in fewer, which needs no warning
 
 
 def load_models(settings: Settings) -> tuple[Student, PlaceCoder | None]:
@@ -62,7 +65,7 @@ class Robot:
         self._student, self._place_coder = load_models(self._settings)
         kind = Odometry if rig.has_imu else ExternalOdometry
         self.odometry = kind(rig, self._settings.max_tracks, self._log)
-        self._intake = Intake(self.odometry, rig, self.faults)
+        self.intake = Intake(self.odometry, rig, self.faults)
         self._outbox = Outbox(self.faults, self._settings.max_uplink_bytes_per_s)
         self._keyframes: KeyframeSelector | None = None
         self._boot_id = secrets.randbits(32) if boot_id is None else boot_id
@@ -96,16 +99,19 @@ class Robot:
     @property
     def waiting_for(self) -> str | None:
         """What the robot needs before it can give poses, or None if it gives them."""
-        return self._intake.waiting_for or self.odometry.waiting_for
+        return self.intake.waiting_for or self.odometry.waiting_for
 
     def add(self, measurement: Measurement) -> list[Estimate]:
         """Take one measurement, and return the pose at each frame that it completes."""
         estimates = []
-        for frame in self._intake.add(measurement):
+        for frame in self.intake.add(measurement):
             self._frames += 1
             self._playtime.advance(frame.stamp_ns)
             with self.stages("odometry"):
                 estimate = self.odometry.process(frame)
+            if doubt := self.odometry.doubt:
+                warning = f"the odometry cannot be trusted: {doubt.reason}"
+                self.faults.add(doubt.fault, warning, warn_at=_TOLERATED_DOUBTS)
             if estimate:
                 estimates.append(estimate)
                 self._queue_keyframes(final=False)
@@ -136,7 +142,7 @@ class Robot:
 
         Keep calling `tick` afterwards, until `unacknowledged` is zero.
         """
-        self._intake.finish()
+        self.intake.finish()
         self._queue_keyframes(final=True)
         self._outbox.put(self._message(None))
 

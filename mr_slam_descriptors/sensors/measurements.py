@@ -34,6 +34,7 @@ class Frame:
 
     stamp_ns: int
     images: tuple[np.ndarray, ...]  # (H, W) uint8 per camera; the second may be missing
+    jitter_ns: int = 0  # how much later the stamp is than a steady rhythm; a robot sets this itself
 
 
 Sample = ImuSample | PoseSample

@@ -1,6 +1,6 @@
 """The sensors that a robot carries, and their calibration."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class ImuNoise:
 
     def as_array(self) -> np.ndarray:
         """Return the four densities in the order of the fields."""
-        return np.array(astuple(self))
+        return np.array([*vars(self).values()], float)
 
 
 NO_IMU = ImuNoise(0, 0, 0, 0)

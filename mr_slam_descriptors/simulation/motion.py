@@ -15,6 +15,7 @@ _HEIGHT_M = 1.5
 _LAP_RATE_RAD_S = 0.26
 # Swaying gives the accelerations from which one camera gets its scale.
 _SWAY = np.array([0.18, 0.18, 0.25, 0.2, 0.06, 0.06])  # x y z in m; yaw, pitch and roll in rad
+_CAR_SWAY = np.array([0.3, 0.3, 0.003, 0, 0.003, 0.003])  # a car's yaw follows its path
 AISLE_SPACING_M = 10.0
 _RAMP_S = 1.0  # the time that a start or a stop takes
 _DIFFERENCE_S = 1e-3  # the step of finite differences, which trades truncation against rounding
@@ -64,6 +65,26 @@ class Drive:
             yaws += done * turn_rad
             start_s, heading = start_s + duration_s, heading + turn_rad
         return pose(Rotation.from_rotvec(yaws * [0, 0, 1]).as_matrix(), position)
+
+
+@dataclass(frozen=True)
+class Cruise:
+    """A car gathers speed along the x axis and then keeps it, with only a little sway."""
+
+    seed: int
+    speed_m_s: float = 10.0
+    speeding_up_s: float = 4.0  # from half its speed
+
+    def T_world_imu(self, times_s: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng(self.seed)
+        rates_rad_s = rng.uniform(1.0, 2.0, 6) * [0.2, 0.3, 4, 0, 4, 3]
+        phases = rates_rad_s * times_s[:, None] + rng.uniform(0, 2 * np.pi, 6)
+        sway = _CAR_SWAY * np.sin(phases)
+        gained_s = self.speeding_up_s * _ramp(times_s * _RAMP_S / self.speeding_up_s) / _RAMP_S
+        sway[:, 0] += self.speed_m_s * (times_s + gained_s) / 2
+        sway[:, 3] = _CAR_SWAY[1] * rates_rad_s[1] * np.cos(phases[:, 1]) / self.speed_m_s
+        position = sway[:, :3] + [0, 0, _HEIGHT_M]
+        return pose(Rotation.from_euler("ZYX", sway[:, 3:]).as_matrix(), position)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from mr_slam_descriptors.simulation.motion import Motion, perfect_imu
 from mr_slam_descriptors.simulation.world import World
 
 _NOISE_GREY_LEVELS = 2.0
+_SHUTTER_BANDS = 32
 _BIAS_DEVIATIONS = np.repeat([0.02, 0.05], 3)  # rad/s, m/s^2
 
 
@@ -42,6 +43,7 @@ class Simulation:
     seed: int = 0  # of the noise, the lighting and the clock
     camera_hz: int = 20
     imu_hz: int = 200
+    readout_s: float = 0.0  # of a rolling shutter
 
     @property
     def start_ns(self) -> int:
@@ -71,10 +73,10 @@ class Simulation:
         """Yield the rendered frames, with sensor noise and a random gain for each camera."""
         rng, truth = np.random.default_rng([self.seed, 1]), self.truth()
         cameras = [(c.T_imu_cam, pixel_rays(c), rng.uniform(0.6, 1.0)) for c in self.rig.cameras]
-        for stamp_ns, T_world_imu in zip(truth.stamps_ns.tolist(), truth.poses, strict=True):
+        for stamp_ns in truth.stamps_ns.tolist():
             images = []
             for T_imu_cam, rays, gain in cameras:
-                light = np.float32(gain) * self.world.render(T_world_imu @ T_imu_cam, rays)
+                light = np.float32(gain) * self._expose(stamp_ns, T_imu_cam, rays)
                 light += _NOISE_GREY_LEVELS * rng.standard_normal(light.shape, np.float32)
                 images.append(light.clip(0, 255).astype(np.uint8))
             yield Frame(stamp_ns, tuple(images))
@@ -82,6 +84,13 @@ class Simulation:
     def read(self) -> Iterator[Measurement]:
         """Yield all measurements in order of time, as a recording does."""
         return in_order(self.samples(), self.frames())
+
+    def _expose(self, stamp_ns: int, T_imu_cam: np.ndarray, rays: np.ndarray) -> np.ndarray:
+        """Render one image. A rolling shutter renders each band of rows at its own time."""
+        count = _SHUTTER_BANDS if self.readout_s else 1
+        delays_s = self.readout_s * ((np.arange(count) + 0.5) / count - 0.5)
+        poses = self.motion.T_world_imu((stamp_ns - self.start_ns) * 1e-9 + delays_s) @ T_imu_cam
+        return np.vstack(list(map(self.world.render, poses, np.array_split(rays, count, axis=1))))
 
     def _stamps_ns(self, times_s: np.ndarray) -> np.ndarray:
         return self.start_ns + np.rint(times_s * 1e9).astype(np.int64)

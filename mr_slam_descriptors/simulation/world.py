@@ -13,6 +13,9 @@ _BOXES = 14
 _TEXELS_PER_M = 60
 _PAINTING_PX = int(_HALL_M.max() * _TEXELS_PER_M) + 2
 _SHAPES_PER_PAINTING = 3500
+_STREET_M = np.array([14.0, 25.0])  # half its width, and its height
+_STREET_END_M, _HOUSE_SPACING_M = 60.0, 12.0
+_STREET_TEXELS_PER_M = 12  # a finer texture would alias, as it is seen from afar
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class World:
 
     boxes: np.ndarray  # (B, 2, 3): low and high corners; the first is the hall
     paintings: np.ndarray  # (6 * side, side) uint8
+    texels_per_m: float = _TEXELS_PER_M
 
     @classmethod
     def generate(cls, seed: int) -> "World":
@@ -36,11 +40,21 @@ class World:
                 boxes.append([[*centre - reach, 0.0], [*centre + reach, rng.uniform(0.8, 3.5)]])
         return cls(np.array(boxes), np.vstack([_paint(rng) for _ in range(6)]))
 
+    @classmethod
+    def street(cls, seed: int, length_m: float) -> "World":
+        """Return a straight street along the x axis, between houses of all sizes."""
+        rng, end_m = np.random.default_rng(seed), length_m + _STREET_END_M
+        boxes = [[[-10.0, -_STREET_M[0], 0.0], [end_m, *_STREET_M]]]
+        for x in np.arange(0, end_m, _HOUSE_SPACING_M):
+            front, back = np.sort(rng.choice([-1, 1]) * np.array([rng.uniform(5, 9), _STREET_M[0]]))
+            boxes.append([[x, front, 0.0], [x + rng.uniform(4, 12), back, rng.uniform(2, 10)]])
+        return cls(np.array(boxes), cls.generate(seed).paintings, _STREET_TEXELS_PER_M)
+
     def render(self, T_world_cam: np.ndarray, rays_cam: np.ndarray) -> np.ndarray:
         """Return the grey image (H, W) that a camera sees along its rays (3, H, W)."""
         rays = T_world_cam[:3, :3].astype(np.float32) @ rays_cam.reshape(3, -1)
         boxes = (self.boxes - T_world_cam[:3, 3]).astype(np.float32)
-        texels = _trace(boxes, rays).reshape(2, *rays_cam.shape[1:])
+        texels = _trace(boxes, rays, self.texels_per_m).reshape(2, *rays_cam.shape[1:])
         return cv2.remap(self.paintings, texels[0], texels[1], cv2.INTER_LINEAR)
 
 
@@ -54,8 +68,8 @@ def _paint(rng: np.random.Generator) -> np.ndarray:
     return cv2.GaussianBlur(painting, (0, 0), 0.9)
 
 
-@kernel("f4[:, ::1](f4[:, :, ::1], f4[:, ::1])")
-def _trace(boxes: np.ndarray, rays: np.ndarray) -> np.ndarray:
+@kernel("f4[:, ::1](f4[:, :, ::1], f4[:, ::1], f4)")
+def _trace(boxes: np.ndarray, rays: np.ndarray, texels_per_m: float) -> np.ndarray:
     """Return the texel (2, N) that each ray from the origin hits, found by the slab method."""
     count = rays.shape[1]
     reach, faced = np.full(count, np.inf, np.float32), np.zeros(count, np.int32)
@@ -80,7 +94,9 @@ def _trace(boxes: np.ndarray, rays: np.ndarray) -> np.ndarray:
     for i in range(count):
         across, down = (faced[i] + 1) % 3, (faced[i] + 2) % 3
         painting = 2 * faced[i] + (1 if rays[faced[i], i] > 0 else 0)
-        texels[0, i] = (reach[i] * rays[across, i] - boxes[0, 0, across]) * _TEXELS_PER_M
-        texels[1, i] = (reach[i] * rays[down, i] - boxes[0, 0, down]) * _TEXELS_PER_M
+        texels[0, i] = (reach[i] * rays[across, i] - boxes[0, 0, across]) * texels_per_m
+        texels[1, i] = (reach[i] * rays[down, i] - boxes[0, 0, down]) * texels_per_m
+        for axis in range(2):  # a long surface repeats its painting
+            texels[axis, i] -= _PAINTING_PX * np.trunc(texels[axis, i] / _PAINTING_PX)
         texels[1, i] += painting * _PAINTING_PX
     return texels

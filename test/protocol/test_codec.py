@@ -75,7 +75,10 @@ def test_integers_are_packed_as_documented():
 def test_the_bytes_are_those_of_the_documented_format():
     end_of_stream = "4d520302 00000000 0000 00000000 00000000 0700000000000000"
     end_of_stream += "0a000000 00002040 0038 003e 0034 03 616461 000fe4"
-    assert encode(uplink(None)) == resealed(bytes.fromhex(end_of_stream) + bytes(4))
+    version_3 = resealed(bytes.fromhex(end_of_stream) + bytes(4))
+    assert decode(version_3) == decode(encode(uplink(None)))
+    version_4 = end_of_stream.replace("4d5203", "4d5204").replace("000fe4", "000fe7c0")
+    assert encode(uplink(None)) == resealed(bytes.fromhex(version_4) + bytes(4))
     correction = "4d520303 09000000 0100 02000000 06000000 03000000" + "00000000" * 6 + "0000803f"
     assert encode(Correction(9, 1, 2, 6, 3, np.eye(4))) == resealed(
         bytes.fromhex(correction) + bytes(4)

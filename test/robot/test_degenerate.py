@@ -73,11 +73,11 @@ def test_singular_equations_make_the_odometry_start_again(monkeypatch, caplog):
     def solve_or_fail(self, equations):
         if self.window.clones[-1].stamp_ns == flight.start_ns + 10**9:
             raise np.linalg.LinAlgError("Singular matrix")
-        solve(self, equations)
+        return solve(self, equations)
 
     monkeypatch.setattr(Filter, "solve", solve_or_fail)
     estimates = [each for item in flight.read() for each in robot.add(item)]
-    assert caplog.messages == ["odometry is starting again: the tracks gave singular equations"]
+    assert caplog.messages[0] == "odometry is starting again: the tracks gave singular equations"
     assert estimates[-1].stamp_ns > flight.start_ns + 2 * 10**9
 
 

@@ -86,35 +86,46 @@ def push(**errors):
 
 
 @pytest.mark.parametrize(
-    ("fault", "duration_s", "reason"),
+    ("fault", "duration_s", "reason", "counter"),
     [
-        (cover, 2.5, "too few corners"),
-        (lambda item: [item] if isinstance(item, ImuSample) else [], 2.5, "too few corners"),
-        (lambda item: [item] if isinstance(item, Frame) else [], 1.0, "IMU was silent"),
-        (push(accel_m_s2=[0, 3, 0]), 1.0, "starting again"),
-        (push(gyro_rad_s=[0, 0, 1]), 0.3, "contradict"),
+        (cover, 4, "too few corners", "blind_frames"),
+        (lambda item: [item] * isinstance(item, ImuSample), 4, "too few corners", "blind_frames"),
+        (lambda item: [item] * isinstance(item, Frame), 1, "IMU was silent", "interrupted_frames"),
+        (push(accel_m_s2=[0, 12, 0]), 1.0, "contradict", "contradicted_frames"),
+        (push(gyro_rad_s=[0, 0, 1]), 0.3, "contradict", "contradicted_frames"),
     ],
     ids=["covered lens", "silent camera", "silent IMU", "wild accelerometer", "wild gyroscope"],
 )
-def test_after_a_failure_a_new_session_rejoins_the_map(fault, duration_s, reason, caplog):
+def test_after_a_failure_a_new_session_rejoins_the_map(fault, duration_s, reason, counter, caplog):
     def change(age_s, item):
         return fault(item) if 6 < age_s < 6 + duration_s else [item]
 
-    run = Run.of(replace(FLIGHT, duration_s=28), change)  # a lap brings it back to its start
-    assert [reason in line for line in caplog.messages] == [True]
+    # A lap brings it back to its start.
+    run = Run.of(replace(FLIGHT, duration_s=28, camera_hz=10), change)
+    assert [reason in line for line in caplog.messages] == [True, True]  # the doubt and the restart
+    assert list(run.server.ingest.robots["ada"].statistics.faults) == [counter]
     assert map_ids(run.server) == [0, 0]
     assert ate_m([(trajectories(run.server)["ada"], run.truth)]) < 0.06
     steps_m = np.linalg.norm(np.diff(run.odometry.poses[:, :3, 3], axis=0), axis=1)
     assert steps_m[np.diff(run.ages_s).argmax()] < 1e-9  # odometry resumes where it left off
 
 
-@pytest.mark.parametrize(
-    ("fault", "duration_s"), [(cover, 0.7), (push(accel_m_s2=[100, 0, 0]), 0.02)]
-)
-def test_a_brief_blindness_or_a_knock_is_ridden_out(fault, duration_s, caplog):
-    run = Run.of(FLIGHT, lambda age_s, item: fault(item) if 3 < age_s < 3 + duration_s else [item])
+def during(fault, start_s, duration_s):
+    return lambda age_s, item: fault(item) if start_s < age_s < start_s + duration_s else [item]
+
+
+def test_a_knock_is_ridden_out_in_silence(caplog):
+    run = Run.of(FLIGHT, during(push(accel_m_s2=[100, 0, 0]), 3, 0.02))
     assert (map_ids(run.server), caplog.messages) == ([0], [])
     assert run.error_m < 0.04
+
+
+def test_the_imu_bridges_two_seconds_of_darkness_which_is_reported(caplog):
+    run = Run.of(replace(FLIGHT, duration_s=8), during(cover, 4, 2))
+    assert map_ids(run.server) == [0]
+    assert ["too few corners" in line for line in caplog.messages] == [True]
+    assert 30 < run.robot.faults.counts["blind_frames"] < 50
+    assert run.error_m < 0.06
 
 
 def restamped(item, shift_s):

@@ -16,8 +16,9 @@ from mr_slam_descriptors.numerics.geometry import (
     to_vector,
 )
 from mr_slam_descriptors.numerics.robust import cauchy_weight
+from mr_slam_descriptors.robot.odometry.estimate import Estimate
 from mr_slam_descriptors.robot.odometry.inertial import correct_poses
-from mr_slam_descriptors.robot.odometry.odometry import CLONE_PERIOD_NS, Estimate
+from mr_slam_descriptors.robot.odometry.odometry import CLONE_PERIOD_NS
 from mr_slam_descriptors.robot.odometry.samples import SampleBuffer
 from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame, Tracker
 from mr_slam_descriptors.robot.odometry.window import MAX_CLONES, LandmarkFit, Window
@@ -47,12 +48,12 @@ class ExternalOdometry:
     """Has the interface of `Odometry`, but takes `PoseSample`s in place of IMU samples."""
 
     trusted = True
-    waiting_for = None
+    waiting_for = doubt = None
 
     def __init__(self, rig: Rig, max_tracks: int, log: logging.Logger) -> None:
         self.samples = SampleBuffer()
         self.window: Window | None = None
-        self._cameras, self._log = rig.cameras, log
+        self._rig, self._log = rig, log
         self._tracker = Tracker(rig.cameras, max_tracks)
         self._given = np.zeros((0, 4, 4))  # the given pose of each clone
         self._last: Estimate | None = None
@@ -81,7 +82,7 @@ class ExternalOdometry:
             self.restart("it jumped")
         self._tracker.track(frame, step[:3, :3])
         if not self.window or frame.stamp_ns >= self.window.clones[-1].stamp_ns + CLONE_PERIOD_NS:
-            self._add_clone(self._tracker.observe(frame), now.T_odom_imu)
+            self._add_clone(self._tracker.observe(frame), now.T_odom_imu, now.w_imu)
         return now
 
     def rewind(self) -> None:
@@ -103,13 +104,13 @@ class ExternalOdometry:
         T_odom_imu = before @ from_vector(-early_s * rate)
         return Estimate(stamp_ns, T_odom_imu, before[:3, :3] @ rate[3:], rate[:3])
 
-    def _add_clone(self, tracked: TrackedFrame, T_odom_imu: np.ndarray) -> None:
+    def _add_clone(self, tracked: TrackedFrame, T_odom_imu: np.ndarray, w_imu: np.ndarray) -> None:
         """Slide the window on to a new clone, refine its poses, and drop the outlier tracks."""
         if (window := self.window) is None:
-            self.window, self._given = Window(self._cameras), T_odom_imu[None]
-            self.window.append(tracked, T_odom_imu)
+            self.window, self._given = Window(self._rig), T_odom_imu[None]
+            self.window.append(tracked, T_odom_imu, w_imu)
             return
-        window.append(tracked, window.T_odom_imu[-1] @ inverse(self._given[-1]) @ T_odom_imu)
+        window.append(tracked, window.T_odom_imu[-1] @ inverse(self._given[-1]) @ T_odom_imu, w_imu)
         self._given = np.concatenate([self._given, T_odom_imu[None]])[-MAX_CLONES:]
         if len(window.clones) > MAX_CLONES:
             window.drop_oldest()

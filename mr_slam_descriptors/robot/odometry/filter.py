@@ -1,25 +1,46 @@
 """The state and covariance of an MSCKF that also keeps its longest tracks as SLAM landmarks.
 
-The error state is the camera-IMU time offset (1), the cameras' calibration (8 each, see
-`calibration_error`), the clones (6 each, oldest first), the IMU (15), and the landmarks (3 each).
+The error state is the camera's clock (see `camera_clock`), the cameras' calibration (see
+`calibration_error`), the clones (6 each, oldest first), the IMU, and the landmarks (3 each).
 Every measurement goes into one set of normal equations, so an update is one solve.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from mr_slam_descriptors.numerics.geometry import skew
-from mr_slam_descriptors.robot.odometry import calibration_error, inertial, reprojection
+from mr_slam_descriptors.robot.odometry import (
+    calibration_error,
+    camera_clock,
+    inertial,
+    reprojection,
+)
+from mr_slam_descriptors.robot.odometry.calibration_error import CALIBRATION_TERMS
+from mr_slam_descriptors.robot.odometry.camera_clock import CameraClock
+from mr_slam_descriptors.robot.odometry.imu_noise import NoiseEstimator
 from mr_slam_descriptors.robot.odometry.inertial import ImuState
+from mr_slam_descriptors.robot.odometry.priors import AdaptivePriors, Group
 from mr_slam_descriptors.robot.odometry.samples import SampleBuffer
+from mr_slam_descriptors.robot.odometry.scale_consistency import keep_scale_unobservable
 from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame
 from mr_slam_descriptors.robot.odometry.window import MAX_CLONES, LandmarkFit, Window
 from mr_slam_descriptors.sensors.rig import Rig
 
-# A wider prior finds a larger time offset, but leaves the first clones less certain.
-_TIME_OFFSET_SIGMA_S = 0.01
+_CLOCK = slice(0, camera_clock.SIZE)
+# Wider priors find a larger time offset and drift, but leave the first clones less certain.
+_CLOCK_PRIORS = (
+    Group(slice(0, 1), 0.01, 0.05),
+    Group(slice(1, 2), 2e-4, 2e-3),
+    Group(slice(2, 3), 0.7, 0.7),
+)
+# The narrow ends suit an IMU with a factory calibration, and the wide ends one without.
+_IMU_PRIORS = (
+    Group(inertial.GYRO_BIAS, 0.1, 0.1),
+    Group(inertial.ACCEL_BIAS, 0.1, 1.0),
+    Group(inertial.GYRO_GAIN, 0.002, 0.03),
+    Group(inertial.ACCEL_GAIN, 0.005, 0.03),
+)
 # This prior on (x, y, inverse depth) is loose, so that a landmark's observations alone place it.
 _LANDMARK_SIGMAS = np.array([0.05, 0.05, 1.0])
 
@@ -32,17 +53,42 @@ class NormalEquations:
     gradient: np.ndarray  # (state,)
 
 
+@dataclass(frozen=True)
+class Posterior:
+    """The result of an update, before it is applied."""
+
+    error: np.ndarray  # (state,)
+    covariance: np.ndarray  # (state, state)
+    surprise: float  # the error's chi-squared under the prediction, over what is expected of it
+
+
 class Filter:
     """Holds the state and its covariance. `update.update` chooses the measurements."""
 
-    def __init__(self, rig: Rig, state: ImuState, covariance: np.ndarray) -> None:
-        self.state, self.window = state, Window(rig.cameras)
-        self.time_offset_s = 0.0  # add it to a frame's stamp to get the IMU's clock
-        camera_sigmas = np.tile(calibration_error.PRIOR_SIGMAS, len(rig.cameras))
-        calibration_sigmas = np.append(_TIME_OFFSET_SIGMA_S, camera_sigmas)
-        self.covariance = block_diag(np.diag(calibration_sigmas**2), covariance)
-        self._noise = rig.imu_noise
-        self._gyro_rad_s = np.zeros(3)
+    def __init__(
+        self,
+        rig: Rig,
+        state: ImuState,
+        motion_covariance: np.ndarray,
+        clock: CameraClock,
+        noise: NoiseEstimator,
+    ) -> None:
+        """`motion_covariance` (9, 9) is that of the state's rotation, position and velocity."""
+        self.state, self.clock, self.window = state, clock, Window(rig)
+        self.noise_estimator = noise
+        camera_starts = range(_CLOCK.stop, self.clone_rows.start, CALIBRATION_TERMS)
+        groups = [
+            *_CLOCK_PRIORS,
+            *(each.shifted(start) for start in camera_starts for each in calibration_error.PRIORS),
+            *(each.shifted(self.imu_rows.start - inertial.MOTION.stop) for each in _IMU_PRIORS),
+        ]
+        self._priors = AdaptivePriors(groups)
+        self._priors.start_from(self._calibration_terms())
+        self.covariance = np.zeros((self.imu_rows.stop, self.imu_rows.stop))
+        self.covariance[self.motion_rows, self.motion_rows] = motion_covariance
+        rows = self._calibration_rows()
+        self.covariance[rows, rows] = self._priors.widest_sigmas**2
+        self.w_imu = np.zeros(3)  # over the last moments, which averages out vibration
         self._ids = np.zeros(0, np.int64)  # of the landmarks' tracks
         self._anchors = np.zeros(0, np.int64)
         self._points = np.zeros((0, 3))
@@ -50,7 +96,7 @@ class Filter:
     @property
     def clone_rows(self) -> slice:
         """The clones' part of the error state."""
-        start = 1 + self.window.calibration.size
+        start = _CLOCK.stop + self.window.calibration.size
         return slice(start, start + 6 * len(self.window.clones))
 
     @property
@@ -60,18 +106,24 @@ class Filter:
         return slice(start, start + inertial.SIZE)
 
     @property
-    def velocity_covariance(self) -> np.ndarray:
-        return self.covariance[self.imu_rows, self.imu_rows][inertial.VELOCITY, inertial.VELOCITY]
+    def motion_rows(self) -> slice:
+        """The part of the error state that holds the IMU's rotation, position and velocity."""
+        start = self.clone_rows.stop
+        return slice(start, start + inertial.MOTION.stop)
+
+    @property
+    def motion_covariance(self) -> np.ndarray:
+        return self.covariance[self.motion_rows, self.motion_rows]
 
     def predict(self, imu: SampleBuffer, stamp_ns: int) -> None:
         """Propagate the state and its covariance to `stamp_ns`, which is on the IMU's clock."""
         stamp_ns = max(stamp_ns, self.state.stamp_ns)
         samples, rows = imu.between(self.state.stamp_ns, stamp_ns), self.imu_rows
         self.state, transition, process_noise = inertial.propagate(
-            self.state, samples, stamp_ns, self._noise
+            self.state, samples, stamp_ns, self.noise_estimator.noise
         )
-        self._gyro_rad_s = samples[-2:, 1:4].sum(axis=0) / 2 - self.state.bias[:3]
-        self._transform(rows, transition, rows)
+        self.w_imu = self.state.intrinsics.apply(imu.mean_around(stamp_ns))[:3]
+        self._transform(self.motion_rows, transition, rows)
         self.covariance[rows, rows] += process_noise
 
     def add_clone(self, frame: TrackedFrame) -> None:
@@ -79,6 +131,8 @@ class Filter:
 
         That is the oldest clone if the window is full, and the landmarks whose tracks have ended.
         """
+        if self.window.clones:
+            self._advance_clock(frame)
         rows, clones, imu = np.arange(len(self.covariance)), self.clone_rows, self.imu_rows
         kept_clone_rows = rows[clones]
         if len(self.window.clones) == MAX_CLONES:
@@ -95,8 +149,8 @@ class Filter:
         self.covariance = self.covariance.take(order, axis=0).take(order, axis=1)
         self._ids, self._points = self._ids[tracked], self._points[tracked]
         self._anchors = self._anchors[tracked]
-        self.window.append(frame, self.state.T_odom_imu)
-        self._couple_newest_clone_to_time_offset()
+        self.window.append(frame, self.state.T_odom_imu, self.w_imu)
+        self._couple_newest_clone_to_clock(frame)
 
     def observe_landmarks(self) -> tuple[np.ndarray, LandmarkFit]:
         """Return the landmarks' rows in the window, and their fit to their new observations."""
@@ -136,7 +190,7 @@ class Filter:
             fit.subset(used), weights[used], len(landmarks)
         )
         size = len(self.covariance)
-        shared_rows = slice(1, self.clone_rows.stop)  # the calibration and the clones
+        shared_rows = slice(_CLOCK.stop, self.clone_rows.stop)  # the calibration and the clones
         information, gradient = np.zeros((size, size)), np.zeros(size)
         information[shared_rows, shared_rows], gradient[shared_rows] = (
             shared[:-1, :-1],
@@ -150,23 +204,77 @@ class Filter:
         gradient[landmarks] = couplings[:, :, -1]
         return NormalEquations(information, gradient)
 
-    def solve(self, equations: NormalEquations) -> None:
-        """Apply the Kalman update to the covariance and the state.
+    def solve(self, equations: NormalEquations) -> Posterior:
+        """Compute the Kalman update, with any change of the calibration's priors.
 
         P becomes (P^-1 + information)^-1. That is computed as (I + P information)^-1 P, because
         cloning makes P singular.
         """
-        P, clones, imu = self.covariance, self.clone_rows, self.imu_rows
-        system = P @ equations.information
-        system.flat[:: len(P) + 1] += 1
-        P = np.linalg.solve(system, P)
-        self.covariance = (P + P.T) / 2
-        error = self.covariance @ equations.gradient
-        self.time_offset_s += error[0]
-        self.window.calibration += error[1 : clones.start].reshape(self.window.calibration.shape)
+        information, gradient = equations.information.copy(), equations.gradient.copy()
+        rows, change = self._calibration_rows(), self._priors.change_of_information()
+        information[rows, rows] += change
+        gradient[rows] -= change * self._calibration_terms()
+        system = self.covariance @ information
+        system.flat[:: len(system) + 1] += 1
+        P = np.linalg.solve(system, self.covariance)
+        P = (P + P.T) / 2
+        error = P @ gradient
+        pull = gradient - information @ error
+        surprise = error @ pull / max(np.vdot(equations.information, P), 1)
+        posterior = Posterior(error, P, surprise)
+        self._keep_scale_unobservable(posterior, pull)
+        return posterior
+
+    def apply(self, posterior: Posterior, measure_noise: bool) -> None:
+        """Correct the state, and adapt the priors. The IMU's noise is adapted only if asked for."""
+        error, clones, imu = posterior.error, self.clone_rows, self.imu_rows
+        if measure_noise:
+            self._measure_noise(posterior)
+        self.covariance = posterior.covariance
+        self.clock = self.clock.corrected(error[_CLOCK])
+        calibration = self.window.calibration
+        calibration += error[_CLOCK.stop : clones.start].reshape(calibration.shape)
         inertial.correct_poses(self.window.T_odom_imu, error[clones].reshape(-1, 6))
         self.state = self.state.corrected(error[imu])
         self._points += error[imu.stop :].reshape(-1, 3)
+        variances = self.covariance.diagonal()[self._calibration_rows()]
+        self._priors.adapt(self._calibration_terms(), variances)
+
+    def _keep_scale_unobservable(self, posterior: Posterior, pull: np.ndarray) -> None:
+        """Adjust a posterior in place, as `scale_consistency` explains."""
+        T_odom_imu = np.concatenate([self.window.T_odom_imu, self.state.T_odom_imu[None]])
+        layout = self.clone_rows.start, self.imu_rows.stop
+        keep_scale_unobservable(
+            posterior.covariance,
+            posterior.error,
+            pull,
+            *layout,
+            T_odom_imu,
+            self.state.v_odom,
+            self._points,
+            self.noise_estimator.noise.accelerometer_noise_density,
+        )
+
+    def _measure_noise(self, posterior: Posterior) -> None:
+        """Pass the corrections of the last step's rotation and of the velocity to the estimator."""
+        newest = self.clone_rows.stop - 6
+        jacobian = np.zeros((6, 6 + inertial.MOTION.stop + 6))
+        rows = slice(newest - 6, self.motion_rows.stop)
+        jacobian[:3, :3], jacobian[:3, 12:15], jacobian[3:, 18:] = -np.eye(3), np.eye(3), np.eye(3)
+        explained = self.covariance[rows, rows] - posterior.covariance[rows, rows]
+        variances = (jacobian @ explained * jacobian).reshape(2, -1).sum(axis=1)
+        self.noise_estimator.add_corrections(
+            (jacobian @ posterior.error[rows]).reshape(2, 3), variances
+        )
+
+    def _calibration_rows(self) -> np.ndarray:
+        """Return the rows of the clock, the cameras' calibration and the IMU's intrinsics."""
+        intrinsics = np.arange(self.motion_rows.stop, self.imu_rows.stop)
+        return np.concatenate([np.arange(self.clone_rows.start), intrinsics])
+
+    def _calibration_terms(self) -> np.ndarray:
+        cameras, imu = self.window.calibration.ravel(), self.state.intrinsics.terms
+        return np.concatenate([self.clock.terms, cameras, imu])
 
     def recentre(self) -> np.ndarray:
         """Move the origin to the IMU, and return the shift.
@@ -189,17 +297,28 @@ class Filter:
         self.window.T_odom_imu[:, :3, 3] -= shift
         return shift
 
-    def _couple_newest_clone_to_time_offset(self) -> None:
-        """Account for the image being later than the state by the time offset's error.
+    def _advance_clock(self, frame: TrackedFrame) -> None:
+        """Let the time offset drift from the newest clone to a frame."""
+        elapsed_s = (frame.stamp_ns - self.window.clones[-1].stamp_ns) * 1e-9
+        transition, process_noise = camera_clock.transition(elapsed_s, frame)
+        self.clock = CameraClock(transition @ self.clock.terms)
+        self._transform(_CLOCK, transition, _CLOCK)
+        self.covariance[_CLOCK, _CLOCK] += process_noise
 
-        The clone's Jacobian by the time offset is the pose's rate of jacobian (Li and Mourikis).
+    def _couple_newest_clone_to_clock(self, frame: TrackedFrame) -> None:
+        """Account for the image being later than the state by the clock's error.
+
+        The clone's Jacobian by the image's time is the pose's rate of change (Li and Mourikis).
         """
         P, T = self.covariance, self.state.T_odom_imu
-        w_odom = T[:3, :3] @ self._gyro_rad_s
-        jacobian = np.append(w_odom, self.state.v_odom + skew(T[:3, 3]) @ w_odom)
+        w_odom = T[:3, :3] @ self.w_imu
+        rates = np.append(w_odom, self.state.v_odom + skew(T[:3, 3]) @ w_odom)
+        lag_s = (self.clock.imu_time_ns(frame) - self.state.stamp_ns) * 1e-9
+        inertial.correct_poses(self.window.T_odom_imu[-1:], lag_s * rates[None])
+        jacobian = rates[:, None] * camera_clock.time_jacobian(frame)
         newest = slice(self.clone_rows.stop - 6, self.clone_rows.stop)
-        P[newest] += jacobian[:, None] * P[0]
-        P[:, newest] += P[:, :1] * jacobian
+        P[newest] += jacobian @ P[_CLOCK]
+        P[:, newest] += P[:, _CLOCK] @ jacobian.T
 
     def _landmark_rows(self) -> np.ndarray:
         return np.arange(self.imu_rows.stop, len(self.covariance)).reshape(-1, 3)

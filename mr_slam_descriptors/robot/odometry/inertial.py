@@ -5,11 +5,11 @@ v = Exp(dtheta) v' + dv, where a prime marks the estimate. With this error, yaw 
 unobservable wherever the filter is linearised, so it needs no first-estimate Jacobians (FEJ).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from mr_slam_descriptors.numerics.compiled import kernel
+from mr_slam_descriptors.numerics.compiled import kernel, kernel_part
 from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2
 from mr_slam_descriptors.numerics.vectors import (
     column,
@@ -21,31 +21,41 @@ from mr_slam_descriptors.numerics.vectors import (
     turn,
     vector,
 )
+from mr_slam_descriptors.robot.odometry.imu_intrinsics import (
+    GAIN_ENTRIES,
+    ImuIntrinsics,
+    correct_reading,
+)
 from mr_slam_descriptors.sensors.rig import ImuNoise
 
-# The error state is rotation, position, velocity, gyroscope bias and accelerometer bias.
-SIZE = 15
-VELOCITY = slice(6, 9)
-_AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+# The error state is rotation, position and velocity, and then the terms of `ImuIntrinsics`.
+SIZE = 15 + len(GAIN_ENTRIES)
+ROTATION, POSITION, VELOCITY, MOTION = slice(0, 3), slice(3, 6), slice(6, 9), slice(0, 9)
+BIAS, GYRO_BIAS, ACCEL_BIAS = slice(9, 15), slice(9, 12), slice(12, 15)
+INTRINSICS, GYRO_GAIN, ACCEL_GAIN = slice(9, SIZE), slice(15, 21), slice(21, SIZE)
+
+# A reading's noise is in both the residual and its Jacobian by the gains, which would shrink them.
+# So a reading teaches the gains only as far as it exceeds a floor. That is the largest of these, in
+# rad/s and m/s^2, a multiple of the noise density, and the scatter of the samples.
+_LEAST_FLOORS, _FLOOR_PER_DENSITY = np.array([0.1, 1.5]), 25.0
 
 
 @dataclass(frozen=True)
 class ImuState:
-    """The IMU's pose, velocity and biases at one instant."""
+    """The IMU's pose, velocity and intrinsics at one instant."""
 
     stamp_ns: int
     T_odom_imu: np.ndarray  # (4, 4)
     v_odom: np.ndarray  # (3,), m/s
-    bias: np.ndarray  # (6,): gyroscope, then accelerometer
+    intrinsics: ImuIntrinsics = field(default_factory=ImuIntrinsics)
 
     def corrected(self, error: np.ndarray) -> "ImuState":
-        """Return this state with an error (15,) added to it."""
+        """Return this state with an error (SIZE,) added to it."""
         T_odom_imu = self.T_odom_imu.copy()
         correct_poses(T_odom_imu[None], error[None, :6])
         v_rotated = T_odom_imu[:3, :3] @ self.T_odom_imu[:3, :3].T @ self.v_odom
-        return ImuState(
-            self.stamp_ns, T_odom_imu, v_rotated + error[VELOCITY], self.bias + error[9:]
-        )
+        intrinsics = self.intrinsics.corrected(error[INTRINSICS])
+        return ImuState(self.stamp_ns, T_odom_imu, v_rotated + error[VELOCITY], intrinsics)
 
 
 def propagate(
@@ -53,13 +63,15 @@ def propagate(
 ) -> tuple[ImuState, np.ndarray, np.ndarray]:
     """Return the state at `end_ns`, its error's transition matrix, and the process noise.
 
-    `samples` are rows as `SampleBuffer.between` gives them, starting from the state's stamp.
+    `samples` are rows as `SampleBuffer.between` gives them, starting from the state's stamp. The
+    intrinsics do not change, so the transition matrix (9, SIZE) has only the rows of the motion.
     """
-    T, v, transition = state.T_odom_imu.copy(), state.v_odom.copy(), np.eye(SIZE)
+    T, v, intrinsics = state.T_odom_imu.copy(), state.v_odom.copy(), state.intrinsics
     duration_s = (end_ns - state.stamp_ns) * 1e-9
-    variances = np.square(noise.as_array())
-    process_noise = _integrate(T, v, state.bias, samples, duration_s, variances, transition)
-    return ImuState(end_ns, T, v, state.bias), transition, process_noise
+    transition, process_noise = _integrate(
+        T, v, intrinsics.terms, intrinsics.usual_reading, samples, duration_s, noise.as_array()
+    )
+    return ImuState(end_ns, T, v, intrinsics), transition, process_noise
 
 
 @kernel("void(f8[:, :, :], f8[:, :])")
@@ -71,23 +83,39 @@ def correct_poses(poses: np.ndarray, errors: np.ndarray) -> None:
         store(poses[i, :, 3], plus(column(poses[i], 3), vector(errors[i, 3:]), 1.0))
 
 
-@kernel("f8[:, ::1](f8[:, ::1], f8[::1], f8[::1], f8[:, ::1], f8, f8[::1], f8[:, ::1])")
+@kernel_part
+def _beyond_noise(excess: float, floor: float) -> float:
+    """Shrink a reading towards zero, and all the way if it is within the floor."""
+    return excess - floor**2 / excess if abs(excess) > floor else 0.0
+
+
+@kernel_part
+def _carry_errors(errors: np.ndarray, dt: float) -> None:
+    """Carry errors of the motion, which are the columns of `errors` (9, N), over a time step."""
+    for i in range(errors.shape[1]):
+        tilt = cross((0.0, 0.0, -GRAVITY_M_S2), column(errors, i))
+        for axis in range(3):
+            errors[3 + axis, i] += dt * (errors[6 + axis, i] + tilt[axis] * dt / 2)
+            errors[6 + axis, i] += dt * tilt[axis]
+
+
+@kernel("f8[:, ::1]", "f8[::1]", "f8[::1]", "f8[::1]", "f8[:, ::1]", "f8", "f8[::1]")
 def _integrate(
     T: np.ndarray,
     v: np.ndarray,
-    bias: np.ndarray,
+    terms: np.ndarray,
+    usual_reading: np.ndarray,
     samples: np.ndarray,
     duration_s: float,
-    variances: np.ndarray,
-    transition: np.ndarray,
-) -> np.ndarray:
-    """Advance T, v and `transition` in place by the midpoint rule. Return the process noise."""
+    densities: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Advance T and v in place by the midpoint rule. Return the transition matrix and the noise."""
     gravity = (0.0, 0.0, -GRAVITY_M_S2)
-    process_noise = np.zeros((SIZE, SIZE))
-    step = np.zeros((SIZE, SIZE))  # the transition matrix across one pair of samples
-    mean = np.empty(6)  # the angular rate and specific force at the midpoint, less their biases
-    for i in range(SIZE):
-        step[i, i] = 1.0
+    transition, process_noise = np.eye(9, SIZE), np.zeros((SIZE, SIZE))
+    motion_noise = process_noise[:9, :9]
+    by_bias = np.zeros((9, 6))  # the Jacobian of one step
+    reading, mean = np.empty(6), np.empty(6)  # at the midpoint, before and after its correction
+    total = np.zeros(6)
     for k in range(len(samples) - 1):
         start, end = max(samples[k, 0], 0.0), min(samples[k + 1, 0], duration_s)
         if end <= start:
@@ -96,37 +124,43 @@ def _integrate(
         share = (start + end) / 2 - samples[k, 0]
         share /= samples[k + 1, 0] - samples[k, 0]
         for i in range(6):
-            mean[i] = (1 - share) * samples[k, 1 + i] + share * samples[k + 1, 1 + i] - bias[i]
+            reading[i] = (1 - share) * samples[k, 1 + i] + share * samples[k + 1, 1 + i]
+            total[i] += reading[i] * dt
+        correct_reading(terms, usual_reading, reading, mean)
         half_rotation = scaled(rotate(T, vector(mean)), dt / 2)
         accel = plus(gravity, turn(half_rotation, rotate(T, vector(mean[3:]))), 1.0)
         v_middle = plus(vector(v), accel, dt / 2)
         p_middle = plus(column(T, 3), v_middle, dt / 2)
-        for axis in range(3):  # fill the columns of `step` that belong to this axis
+        for axis in range(3):
             middle = turn(half_rotation, column(T, axis))
-            tilt = cross(gravity, _AXES[axis])
-            store(step[3:, axis], scaled(tilt, dt * dt / 2))
-            store(step[6:, axis], scaled(tilt, dt))
-            step[3 + axis, 6 + axis] = dt
             velocity_by_gyro = plus(cross(v_middle, middle), cross(gravity, middle), dt / 2)
-            store(step[0:, 9 + axis], scaled(middle, -dt))
-            store(
-                step[3:, 9 + axis],
-                scaled(plus(cross(p_middle, middle), velocity_by_gyro, dt / 2), -dt),
-            )
-            store(step[6:, 9 + axis], scaled(velocity_by_gyro, -dt))
-            store(step[3:, 12 + axis], scaled(middle, -dt * dt / 2))
-            store(step[6:, 12 + axis], scaled(middle, -dt))
+            position_by_gyro = plus(cross(p_middle, middle), velocity_by_gyro, dt / 2)
+            store(by_bias[0:, axis], scaled(middle, -dt))
+            store(by_bias[3:, axis], scaled(position_by_gyro, -dt))
+            store(by_bias[6:, axis], scaled(velocity_by_gyro, -dt))
+            store(by_bias[3:, 3 + axis], scaled(middle, -dt * dt / 2))
+            store(by_bias[6:, 3 + axis], scaled(middle, -dt))
             store(T[:, axis], turn(half_rotation, middle))
         store(T[:, 3], plus(column(T, 3), v_middle, dt))
         store(v, plus(vector(v), accel, dt))
 
-        np.dot(step, transition.copy(), transition)
-        process_noise = np.dot(np.dot(step, process_noise), step.T)
-        for source in range(6):  # white noise enters as an error in the bias does
-            process_noise[9 + source, 9 + source] += variances[2 + source // 3] * dt
-            for i in range(9):
+        _carry_errors(transition, dt)
+        _carry_errors(motion_noise, dt)
+        _carry_errors(motion_noise.T, dt)
+        for i in range(9):
+            for source in range(6):  # white noise enters as an error in the bias does
+                transition[i, 9 + source] += by_bias[i, source]
+                weighted = by_bias[i, source] * densities[source // 3] ** 2 / dt
                 for j in range(9):
-                    process_noise[i, j] += (
-                        step[i, 9 + source] * step[j, 9 + source] * variances[source // 3] / dt
-                    )
-    return process_noise
+                    motion_noise[i, j] += weighted * by_bias[j, source]
+    for term, (row, source) in enumerate(GAIN_ENTRIES):
+        excess = total[source] / max(duration_s, 1e-9) - usual_reading[source]
+        floor = max(
+            _LEAST_FLOORS[source // 3],
+            _FLOOR_PER_DENSITY * densities[source // 3],
+            samples[:, 1 + source].std(),
+        )
+        transition[:, 15 + term] = -_beyond_noise(excess, floor) * transition[:, 9 + row]
+    for source in range(6):
+        process_noise[9 + source, 9 + source] = densities[2 + source // 3] ** 2 * duration_s
+    return transition, process_noise

@@ -1,15 +1,25 @@
 """Visual-inertial odometry, for one camera or two."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, level_alignment, to_vector
+from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, level_alignment, pose, to_vector
+from mr_slam_descriptors.protocol.faults import Fault
 from mr_slam_descriptors.protocol.records import ImuPreintegration
 from mr_slam_descriptors.robot.odometry import inertial
+from mr_slam_descriptors.robot.odometry.estimate import Estimate, Uncertainty
 from mr_slam_descriptors.robot.odometry.filter import Filter
-from mr_slam_descriptors.robot.odometry.health import Health
+from mr_slam_descriptors.robot.odometry.health import (
+    BLIND,
+    CONTRADICTED,
+    DENIED,
+    UNSCALED,
+    Doubt,
+    Health,
+)
+from mr_slam_descriptors.robot.odometry.imu_intrinsics import ImuIntrinsics
 from mr_slam_descriptors.robot.odometry.inertial import ImuState
 from mr_slam_descriptors.robot.odometry.initialiser import MAX_SPAN_NS, Initialiser
 from mr_slam_descriptors.robot.odometry.samples import SampleBuffer
@@ -18,28 +28,25 @@ from mr_slam_descriptors.robot.odometry.update import update
 from mr_slam_descriptors.robot.odometry.window import Window
 from mr_slam_descriptors.robot.odometry.zero_velocity import ZeroVelocityDetector
 from mr_slam_descriptors.sensors.measurements import Frame
-from mr_slam_descriptors.sensors.rig import ImuNoise, Rig
+from mr_slam_descriptors.sensors.rig import Rig
 
 # Clones closer than this add cost and little parallax, so the frames between are only tracked.
 CLONE_PERIOD_NS = 90_000_000
 # Samples are interpolated across a gap. A longer limit saves sessions, but invents more motion.
 _MAX_IMU_GAP_NS = 250_000_000
+_SPECTRUM_PERIOD_NS = 1_000_000_000  # a longer time measures noise better, but notices it later
 # The origin follows the robot at this distance, which keeps the covariance well conditioned.
 _RECENTRE_M = 20.0
+# A filter that has run this long passes its calibration on. A shorter one may have failed by it.
+_PROVEN_NS = 8_000_000_000
+_USUAL_WAIT_NS = 5_000_000_000  # for a start; a longer wait is reported with its cause
+_BLIND_RATE = 0.1  # in rad/s and m/s: how much faster than before a robot may move between sessions
 
-# These multiply the fields of ImuNoise. An accelerometer's noise, as measured at rest, leaves out
-# vibration, scale error and misalignment.
-_NOISE_INFLATION = (1.0, 4.0, 1.0, 1.0)
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """The odometry's pose and velocity at one frame."""
-
-    stamp_ns: int
-    T_odom_imu: np.ndarray  # (4, 4)
-    v_odom: np.ndarray  # (3,), m/s
-    w_imu: np.ndarray  # (3,), rad/s
+_NEEDS = {
+    BLIND: "corners in the images, which are too dark, blurred or bare",
+    UNSCALED: "the robot to accelerate or stand still, as it is not moving enough to start",
+    CONTRADICTED: "the images to agree with the IMU; if this lasts, run `mr-slam check`",
+}
 
 
 class Odometry:
@@ -49,18 +56,20 @@ class Odometry:
     """
 
     def __init__(self, rig: Rig, max_tracks: int, log: logging.Logger) -> None:
-        noise = ImuNoise(*np.multiply(rig.imu_noise.as_array(), _NOISE_INFLATION))
         self.samples = SampleBuffer()
-        self._T_odom_window = np.eye(4)
-        self._rig, self._log = replace(rig, imu_noise=noise), log
+        self._T_odom_window, self._window_covariance = np.eye(4), np.zeros((6, 6))
+        self._rig, self._log = rig, log
         self._tracker = Tracker(rig.cameras, max_tracks)
         self._zero_velocity = ZeroVelocityDetector(rig.cameras[0].pixel_rad)
         self._initialiser = Initialiser(self._rig, self.samples)
         self._filter: Filter | None = None
+        self._proven: Filter | None = None  # the last one that ran for long
         self._estimate: Estimate | None = None
+        self._restart_cause: Doubt | None = None
+        self._waiting_since_ns: int | None = None
         self._imu_ns: int | None = None  # of the last frame
         self._clone_ns = -CLONE_PERIOD_NS
-        self._health = Health(0)
+        self._health, self._spectrum_ns = Health(0), 0
 
     @property
     def window(self) -> Window | None:
@@ -68,24 +77,36 @@ class Odometry:
         return self._filter.window if self._filter else None
 
     @property
+    def settled_filter(self) -> Filter | None:
+        """The last filter that has run long enough to have refined the calibration."""
+        is_proven = self._filter and self._clone_ns - self._health.start_ns > _PROVEN_NS
+        return self._filter if is_proven else self._proven
+
+    @property
     def trusted(self) -> bool:
         """Whether the images confirmed the last update."""
         return self._filter is not None and self._health.trusted
 
     @property
+    def doubt(self) -> Doubt | None:
+        """Why the last frame has no pose, or one that cannot be trusted.
+
+        The usual wait at the very start is no doubt. After a restart, it has the restart's cause.
+        """
+        if self._filter:
+            return self._health.doubt
+        if self._clone_ns - (self._waiting_since_ns or self._clone_ns) < _USUAL_WAIT_NS:
+            return self._restart_cause
+        return self._initialiser.doubt
+
+    @property
     def waiting_for(self) -> str | None:
         """What the odometry needs before it can initialise, or None if it is running."""
-        if self._filter:
-            return None
-        if not self._initialiser.sees_corners:
-            return "corners in the images, which are too dark, blurred or bare"
-        return "the robot to accelerate or stand still, as it is not moving enough to start"
+        return None if self._filter else _NEEDS[self._initialiser.doubt]
 
     def sample_time_ns(self, frame: Frame | TrackedFrame) -> int:
         """Return the time at which a frame was taken, on the IMU's clock."""
-        if self._filter is None:
-            return frame.stamp_ns
-        return frame.stamp_ns + round(1e9 * self._filter.time_offset_s)
+        return (self._filter or self._initialiser).clock.imu_time_ns(frame)
 
     def clone_pose(self, index: int) -> np.ndarray:
         """Return T_odom_imu of one of the window's clones."""
@@ -98,16 +119,16 @@ class Odometry:
         known = self.samples.starts_by(start_ns) and self.samples.reaches(end_ns)
         if not (self._filter and known):
             return None
-        state = self._integrate_from_rest(start_ns, end_ns, self._filter.state.bias)
-        elapsed_s = (end.stamp_ns - start.stamp_ns) * 1e-9
+        state = self._integrate_from_rest(start_ns, end_ns, self._filter.state.intrinsics)
+        elapsed_s = (end_ns - start_ns) * 1e-9
         # Propagation has applied gravity, which a preintegrated measurement leaves out.
         v_gravity = np.array([0, 0, GRAVITY_M_S2 * elapsed_s])
         return ImuPreintegration(
             turn_rad=to_vector(state.T_odom_imu)[:3],
             velocity_m_s=state.v_odom + v_gravity,
             position_m=state.T_odom_imu[:3, 3] + v_gravity * elapsed_s / 2,
-            bias=state.bias,
-            noise=self._rig.imu_noise.as_array(),
+            bias=state.intrinsics.bias,
+            noise=self._filter.noise_estimator.lasting_noise.as_array(),
         )
 
     def process(self, frame: Frame) -> Estimate | None:
@@ -122,17 +143,16 @@ class Odometry:
                 self.restart("the tracks gave singular equations")
         if self._filter is None:
             return None
-        state, T = self._filter.state, self._T_odom_window
-        w_imu = self.samples.before(state.stamp_ns)[:3] - state.bias[:3]
-        self._estimate = Estimate(
-            frame.stamp_ns, T @ state.T_odom_imu, T[:3, :3] @ state.v_odom, w_imu
-        )
+        self._estimate = self._estimate_at(frame.stamp_ns, self._filter)
+        if np.abs(self._filter.state.T_odom_imu[:3, 3]).max() > _RECENTRE_M:
+            self._recentre(self._filter, self._estimate)
         return self._estimate
 
     def rewind(self) -> None:
         """Forget all stamps, as the sensors' clock has stepped back."""
-        self.restart("the clock stepped back")
+        self.restart("the clock stepped back", Fault.INTERRUPTED_FRAMES)
         self.samples.clear()
+        self._waiting_since_ns = None
         self._imu_ns, self._clone_ns = None, -CLONE_PERIOD_NS
 
     def _predict(self, frame: Frame) -> np.ndarray:
@@ -145,46 +165,80 @@ class Odometry:
             return np.eye(3)
         gap_ns = self.samples.longest_gap_ns(start_ns, end_ns)
         if gap_ns > _MAX_IMU_GAP_NS:
-            self.restart(f"the IMU was silent for {gap_ns * 1e-9:.2f} s")
+            self.restart(f"the IMU was silent for {gap_ns * 1e-9:.2f} s", Fault.INTERRUPTED_FRAMES)
             return np.eye(3)
         if self._filter is None:
-            return self._integrate_from_rest(start_ns, end_ns, np.zeros(6)).T_odom_imu[:3, :3]
+            return self._integrate_from_rest(start_ns, end_ns, ImuIntrinsics()).T_odom_imu[:3, :3]
         R_before = self._filter.state.T_odom_imu[:3, :3]
         self._filter.predict(self.samples, end_ns)
         return R_before.T @ self._filter.state.T_odom_imu[:3, :3]
 
-    def _integrate_from_rest(self, start_ns: int, end_ns: int, bias: np.ndarray) -> ImuState:
+    def _integrate_from_rest(
+        self, start_ns: int, end_ns: int, intrinsics: ImuIntrinsics
+    ) -> ImuState:
         """Propagate a state that starts at the origin, with no rotation and no velocity."""
-        start = ImuState(start_ns, np.eye(4), np.zeros(3), bias)
+        start = ImuState(start_ns, np.eye(4), np.zeros(3), intrinsics)
         samples = self.samples.between(start_ns, end_ns)
         return inertial.propagate(start, samples, end_ns, self._rig.imu_noise)[0]
 
     def _update(self, tracked: TrackedFrame) -> None:
         """Update the filter with a frame's observations, or try to initialise it with them."""
-        self.samples.forget_before(tracked.stamp_ns - MAX_SPAN_NS)
+        self.samples.forget_before(self.sample_time_ns(tracked) - 2 * MAX_SPAN_NS)
         stationary_since_ns = self._zero_velocity.stationary_since_ns(tracked)
         if self._filter is None:
             self._start(self._initialiser.add_frame(tracked, stationary_since_ns))
             return
+        if (now_ns := self._filter.state.stamp_ns) >= self._spectrum_ns + _SPECTRUM_PERIOD_NS:
+            self._spectrum_ns = now_ns
+            recent = self.samples.between(now_ns - _SPECTRUM_PERIOD_NS, now_ns)
+            self._filter.noise_estimator.add_samples(recent)
         self._filter.add_clone(tracked)
         result = update(self._filter, stationary_since_ns)
         self._tracker.drop(result.ids[~result.inliers])
-        if reason := self._health.failure(self._filter, result, tracked.stamp_ns):
-            self.restart(reason)
-        elif np.linalg.norm(self._filter.state.T_odom_imu[:3, 3]) > _RECENTRE_M:
-            self._T_odom_window[:3, 3] += self._T_odom_window[:3, :3] @ self._filter.recentre()
+        if doubt := self._health.failure(self._filter, result, tracked.stamp_ns):
+            if doubt == DENIED and stationary_since_ns:
+                self._take_back_motion(self._filter.window, stationary_since_ns)
+            self.restart(doubt.reason, doubt.fault)
+
+    def _estimate_at(self, stamp_ns: int, filter_: Filter) -> Estimate:
+        state, T = filter_.state, self._T_odom_window
+        gyro_variance = filter_.noise_estimator.rate_variance
+        uncertainty = Uncertainty(
+            filter_.motion_covariance.copy(), T, self._window_covariance, gyro_variance
+        )
+        return Estimate(
+            stamp_ns, T @ state.T_odom_imu, T[:3, :3] @ state.v_odom, filter_.w_imu, uncertainty
+        )
+
+    def _recentre(self, filter_: Filter, now: Estimate) -> None:
+        """Move the filter's origin to the robot."""
+        self._window_covariance = now.inherited_covariance()
+        self._T_odom_window = self._T_odom_window @ pose(np.eye(3), filter_.recentre())
+
+    def _take_back_motion(self, window: Window, since_ns: int) -> None:
+        """Make the next session start where the robot was when the images came to rest."""
+        assert self._estimate
+        index = sum(clone.stamp_ns < since_ns for clone in window.clones)
+        self._estimate = replace(self._estimate, T_odom_imu=self.clone_pose(index))
 
     def _start(self, filter_: Filter | None) -> None:
         """Adopt the initialiser's filter, if any, and join its frame to the last pose."""
         self._filter, self._health = filter_, Health(self._clone_ns)
-        if filter_ and self._estimate:
-            self._T_odom_window = level_alignment(
-                self._estimate.T_odom_imu, filter_.state.T_odom_imu
+        self._spectrum_ns = self._clone_ns
+        self._waiting_since_ns = None if filter_ else self._waiting_since_ns or self._clone_ns
+        if filter_ and (last := self._estimate):
+            self._T_odom_window = level_alignment(last.T_odom_imu, filter_.state.T_odom_imu)
+            blind_s = abs(self._clone_ns - last.stamp_ns) * 1e-9
+            rates = np.repeat([np.linalg.norm(last.w_imu), np.linalg.norm(last.v_odom)], 3)
+            self._window_covariance = last.inherited_covariance(
+                (blind_s * (rates + _BLIND_RATE)) ** 2
             )
 
-    def restart(self, reason: str) -> None:
-        """Discard the filter, and wait until a new one can be initialised."""
+    def restart(self, reason: str, fault: Fault = Fault.CONTRADICTED_FRAMES) -> None:
+        """Discard the filter, and wait for a new one. The frames until then count as `fault`."""
         if self._filter:
             self._log.warning("odometry is starting again: %s", reason)
-        self._filter, self._initialiser = None, Initialiser(self._rig, self.samples)
+            self._restart_cause = Doubt(fault, reason)
+            self._proven = self.settled_filter
+        self._filter, self._initialiser = None, Initialiser(self._rig, self.samples, self._proven)
         self._zero_velocity = ZeroVelocityDetector(self._rig.cameras[0].pixel_rad)

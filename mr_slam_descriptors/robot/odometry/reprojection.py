@@ -8,7 +8,7 @@ The kernels share these arguments:
 
 - `cameras` (clones, cameras, 4, 4) holds each T_odom_cam.
 - `calibration` (cameras, terms) is described in `calibration_error`.
-- `bearings` (tracks, clones, cameras, 3) holds the observations, and NaN where there is none.
+- `bearings` (tracks, clones, cameras, 6) holds the observations, and NaN where there is none.
 - `anchors` (tracks,) holds the index of each landmark's anchor clone.
 - `points` (tracks, 3) holds the landmarks.
 - `depth_prior` is the weight of a prior that draws rho towards `TYPICAL_INVERSE_DEPTH`.
@@ -42,7 +42,7 @@ from mr_slam_descriptors.robot.odometry.calibration_error import (
     write_calibration_jacobian,
 )
 
-# In 1/m. Triangulation starts here, and a landmark stays here only if it has no parallax.
+# In 1/m. A landmark stays here if it has no parallax.
 TYPICAL_INVERSE_DEPTH = 0.25
 
 # These are the columns of a row that `_linearise` writes. `_POSE` and `_CAMERA` hold the observer's
@@ -100,7 +100,8 @@ def _linearise(
             inverse_norm = 1 / norm(ray)
             ray = scaled(ray, inverse_norm)
             across = scaled((ray[2], 0.0, -ray[0]), 1 / math.sqrt(1 - ray[1] ** 2))
-            observed = corrected_bearing(vector(bearings[pose, camera]), calibration[camera])
+            observation = bearings[pose, camera]
+            observed = corrected_bearing(observation, calibration[camera])
             baseline = plus(column(anchor, 3), column(T, 3), -1.0)
             for axis in (across, cross(ray, across)):
                 row = rows[count]
@@ -110,7 +111,9 @@ def _linearise(
                 )
                 # This is taken at the predicted ray. At the observed one, noise would bias the
                 # focal length.
-                write_calibration_jacobian(ray, scaled(axis, -1.0), row[_BY_CALIBRATION:])
+                write_calibration_jacobian(
+                    ray, observation, scaled(axis, -1.0), row[_BY_CALIBRATION:]
+                )
                 count += 1
     return count
 
@@ -133,6 +136,28 @@ def _landmark_normal_equations(
             for j in range(i + 1):
                 H[i, j] += rows[k, _BY_POINT + i] * rows[k, _BY_POINT + j]
     return squares
+
+
+@kernel("f8[:, ::1](f8[:, :, :, ::1], f8[:, :, :, ::1], i8[::1], f8)")
+def rough_points(
+    cameras: np.ndarray, bearings: np.ndarray, anchors: np.ndarray, depth_prior: float
+) -> np.ndarray:
+    """Return landmarks on their anchors' rays, with inverse depths by linear least squares."""
+    points = np.empty((len(bearings), 3))
+    for track in range(len(points)):
+        anchor, (x, y, z) = cameras[anchors[track], 0], vector(bearings[track, anchors[track], 0])
+        ray = rotate(anchor, (x / z, y / z, 1.0))
+        weighted, weight = depth_prior * TYPICAL_INVERSE_DEPTH, depth_prior
+        for pose in range(len(cameras)):
+            for camera in range(cameras.shape[1]):
+                if not math.isnan(bearings[track, pose, camera, 0]):
+                    T = cameras[pose, camera]
+                    observed = rotate(T, vector(bearings[track, pose, camera]))
+                    across = cross(observed, plus(column(anchor, 3), column(T, 3), -1.0))
+                    weighted -= dot(across, cross(observed, ray))
+                    weight += dot(across, across)
+        store(points[track], (x / z, y / z, weighted / weight))
+    return points
 
 
 @kernel(f"UniTuple(f8[::1], 2)({_TRACK_TYPES}, i8)")
@@ -185,7 +210,7 @@ def stack_jacobians(
     first_pose = calibration.size
     columns = first_pose + 6 * len(cameras) + 1
     observations = 0
-    for value in bearings.ravel()[::3]:
+    for value in bearings.ravel()[::6]:
         if not math.isnan(value):
             observations += 1
     J = np.zeros((2 * observations, columns))

@@ -7,6 +7,8 @@ import numpy as np
 
 from mr_slam_descriptors.sensors.measurements import Sample
 
+_AVERAGED_NS = 10_000_000  # a longer time averages out more vibration, but lags behind the motion
+
 
 class SampleBuffer:
     """Holds samples in order of time, and finds those that cover an interval."""
@@ -48,9 +50,10 @@ class SampleBuffer:
         samples = zip(self._stamps_ns[span], self._values[span], strict=True)
         return np.array([((stamp_ns - start_ns) * 1e-9, *values) for stamp_ns, values in samples])
 
-    def before(self, stamp_ns: int) -> tuple[float, ...]:
-        """Return the values of the last sample at or before the stamp."""
-        return self._values[self._span(stamp_ns, stamp_ns).start]
+    def mean_around(self, stamp_ns: int) -> np.ndarray:
+        """Return the mean of the samples just before a stamp, and of the first one after it."""
+        values = self._values[self._span(stamp_ns - _AVERAGED_NS, stamp_ns)]
+        return np.array([sum(axis) for axis in zip(*values, strict=True)]) / len(values)
 
     def _span(self, start_ns: int, end_ns: int) -> slice:
         first = max(bisect_right(self._stamps_ns, start_ns) - 1, 0)

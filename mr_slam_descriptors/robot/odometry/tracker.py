@@ -42,6 +42,7 @@ class TrackedFrame:
     ids: np.ndarray  # (N,), rising
     bearings: np.ndarray  # (N, cameras, 3), NaN where the second camera has no match
     pyramid: Pyramid  # of the first camera
+    jitter_ns: int = 0  # as in `Frame`
 
 
 class Tracker:
@@ -74,7 +75,8 @@ class Tracker:
         bearings[:, 0] = self._tracks["bearing"]
         if len(self._cameras) > 1 and len(frame.images) > 1:
             bearings[:, 1] = self._match_stereo(frame.images[1])
-        return TrackedFrame(frame.stamp_ns, self._tracks["id"].copy(), bearings, self._pyramid)
+        ids = self._tracks["id"].copy()
+        return TrackedFrame(frame.stamp_ns, ids, bearings, self._pyramid, frame.jitter_ns)
 
     def drop(self, ids: np.ndarray) -> None:
         """End the tracks with these ids, which have turned out to be outliers."""

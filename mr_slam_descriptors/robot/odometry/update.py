@@ -29,6 +29,9 @@ _BEHIND_CAMERA_SIGMAS = 3
 # A median residual above this means that the prediction is wrong. A lower bound reacts to milder
 # knocks, but also to blur.
 _LARGE_RESIDUAL_SIGMAS = 2.5
+# Large residuals are expected of an uncertain prediction, so the correction must also be this
+# surprising.
+_MAX_SURPRISE = 5.0
 # A knock can exceed the IMU's range. It is taken to add this much error, in rad, m and m/s.
 _KNOCK_SIGMAS = np.repeat([0.01, 0.05, 0.5], 3)
 # How far a stationary robot moves between two clones. Less holds it firmer, but denies vibration.
@@ -46,6 +49,8 @@ class UpdateResult:
     inliers: np.ndarray  # (N,) bool
     large_residuals: bool  # most tracks were far from where the IMU predicted them
     zero_velocity: bool  # a zero-velocity update was applied
+    motion_denied: bool  # the images stand still, and nothing but the IMU says that the robot moves
+    tracks: int  # in the newest clone
 
 
 def update(
@@ -58,10 +63,6 @@ def update(
     window, noise_rad = filter_.window, filter_.window.noise_rad
     large_rad = _LARGE_RESIDUAL_SIGMAS * noise_rad
     slam_rows, slam_fit = filter_.observe_landmarks()
-    knocked = _median_residual_rad(slam_fit) > large_rad
-    if knocked:
-        filter_.inflate_last_step(_KNOCK_SIGMAS)
-
     track_rows, track_fit, track_weights = _select_tracks(filter_, slam_rows, use_all_tracks)
     rows = np.concatenate([slam_rows, track_rows])
     fit = LandmarkFit.joined([slam_fit, track_fit])
@@ -69,12 +70,26 @@ def update(
     window.first_unused[rows] = len(window.clones)
 
     equations = filter_.normal_equations(fit, weights)
-    zero_velocity = False
+    zero_velocity = None
     if stationary_since_ns is not None:
         zero_velocity = _add_zero_velocity(filter_, stationary_since_ns, equations)
-    filter_.solve(equations)
-    large_residuals = knocked or _median_residual_rad(fit) > large_rad
-    return UpdateResult(window.ids[rows], weights > 0, large_residuals, zero_velocity)
+    posterior = filter_.solve(equations)
+    far_from_landmarks = _median_residual_rad(slam_fit) > large_rad
+    large_residuals = posterior.surprise > _MAX_SURPRISE and (
+        far_from_landmarks or _median_residual_rad(fit) > large_rad
+    )
+    if large_residuals and far_from_landmarks:
+        filter_.inflate_last_step(_KNOCK_SIGMAS)
+        posterior = filter_.solve(equations)
+    filter_.apply(posterior, measure_noise=not use_all_tracks)
+    return UpdateResult(
+        ids=window.ids[rows],
+        inliers=weights > 0,
+        large_residuals=large_residuals,
+        zero_velocity=bool(zero_velocity),
+        motion_denied=zero_velocity is False and len(slam_rows) < _MIN_TRACKS_FOR_MEDIAN,
+        tracks=len(window.clones[-1].ids),
+    )
 
 
 def _select_tracks(
@@ -130,17 +145,18 @@ def displacement_jacobian(p_before: np.ndarray, p_after: np.ndarray) -> np.ndarr
     return np.hstack([skew(p_before), -np.eye(3), -skew(p_after), np.eye(3)])
 
 
-def _add_zero_velocity(filter_: Filter, since_ns: int, equations: NormalEquations) -> bool:
+def _add_zero_velocity(filter_: Filter, since_ns: int, equations: NormalEquations) -> bool | None:
     """Add a zero-velocity update (ZUPT) to `equations`, and return whether it was accepted.
 
     It says that two consecutive clones are at the same position. They are taken from the middle of
     the stationary span, whose ends may hide a gentle start or stop. A chi-squared test rejects it
-    when the filter knows that the robot moves, as it may in front of a distant scene.
+    when the filter knows that the robot moves, as it may in front of a distant scene. Return
+    None if the span is too short to try.
     """
     clones = filter_.window.clones
     span = [index for index, clone in enumerate(clones) if clone.stamp_ns >= since_ns]
     if len(span) < 2:
-        return False
+        return None
     first = span[len(span) // 2 - 1]
     p_before, p_after = filter_.window.T_odom_imu[first : first + 2, :3, 3]
     H, residual = displacement_jacobian(p_before, p_after), p_before - p_after

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mr_slam_descriptors.numerics.geometry import skew, unit
 from mr_slam_descriptors.numerics.tables import Table
 from mr_slam_descriptors.robot.odometry import calibration_error, reprojection
 from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame
-from mr_slam_descriptors.sensors.camera import Camera
+from mr_slam_descriptors.sensors.rig import Rig
 
 # More clones give tracks more parallax, but an update's cost grows with the cube of the state.
 MAX_CLONES = 12
@@ -34,15 +35,16 @@ class LandmarkFit(Table):
 class Window:
     """Holds the recent clones and their observations, and triangulates tracks from them."""
 
-    def __init__(self, cameras: tuple[Camera, ...]) -> None:
+    def __init__(self, rig: Rig) -> None:
+        self._cameras = cameras = rig.cameras
+        self._stated_readout_s = rig.readout_s
         self.noise_rad = _NOISE_PX * cameras[0].pixel_rad
         self.calibration = np.zeros((len(cameras), calibration_error.CALIBRATION_TERMS))
         self.clones: list[TrackedFrame] = []  # the frame of each clone, oldest first
         self.T_odom_imu = np.zeros((0, 4, 4))  # the pose of each clone
         self.ids = np.zeros(0, np.int64)  # the tracks that any clone observes, in rising order
-        self.bearings: np.ndarray = np.zeros(
-            (0, 0, len(cameras), 3)
-        )  # (tracks, clones, cameras, 3)
+        # These are the observations, as `calibration_error` describes: (tracks, clones, cameras, 6)
+        self.bearings: np.ndarray = np.zeros((0, 0, len(cameras), 6))
         # For each track, this is the first clone whose observation the filter has not yet used.
         self.first_unused = np.zeros(0, np.int64)
         self._T_imu_cam = np.array([camera.T_imu_cam for camera in cameras])
@@ -61,18 +63,35 @@ class Window:
         """Return the rows of `bearings` that hold the tracks with these ids."""
         return np.searchsorted(self.ids, ids)
 
-    def append(self, clone: TrackedFrame, T_odom_imu: np.ndarray) -> None:
-        """Add a clone with its observations. Tracks that are new get a row."""
+    def append(self, clone: TrackedFrame, T_odom_imu: np.ndarray, w_imu: np.ndarray) -> None:
+        """Add a clone that turns at `w_imu`, with its observations. New tracks get a row."""
         known, clones = self.bearings.shape[:2]
         new_ids = clone.ids[clone.ids > self.ids[-1]] if known else clone.ids
         self.ids = np.concatenate([self.ids, new_ids])
         self.first_unused = np.concatenate([self.first_unused, np.zeros_like(new_ids)])
-        bearings = np.full((len(self.ids), clones + 1, *clone.bearings.shape[1:]), np.nan)
+        bearings = np.full((len(self.ids), clones + 1, *self.bearings.shape[2:]), np.nan)
         bearings[:known, :clones] = self.bearings
-        bearings[self.rows(clone.ids), clones] = clone.bearings
+        bearings[self.rows(clone.ids), clones] = self._observations(clone, w_imu)
         self.bearings = bearings
         self.clones.append(clone)
         self.T_odom_imu = np.concatenate([self.T_odom_imu, T_odom_imu[None]])
+
+    def _observations(self, clone: TrackedFrame, w_imu: np.ndarray) -> np.ndarray:
+        """Return a clone's bearings at the time of its middle row, and their readout derivative."""
+        observations = np.empty((len(clone.ids), len(self._cameras), 6))
+        for index, camera in enumerate(self._cameras):
+            bearings = clone.bearings[:, index]
+            row_shares = camera.pixels(bearings)[:, 1:] / camera.size[1] - 0.5
+            by_readout = row_shares * (bearings @ skew(-w_imu @ camera.T_imu_cam[:3, :3]))
+            observations[:, index, :3] = bearings + self._stated_readout_s * by_readout
+            observations[:, index, 3:] = by_readout
+        return observations
+
+    def global_shutter_bearings(self, rows: np.ndarray, clone: int) -> np.ndarray:
+        """Return some tracks' bearings in a clone's first camera, without the rolling shutter."""
+        observations = self.bearings[rows, clone, 0]
+        readout_s = self.calibration[0, calibration_error.READOUT]
+        return unit(observations[:, :3] + readout_s * observations[:, 3:])
 
     def drop_oldest(self) -> None:
         """Remove the oldest clone, and the tracks that no other clone observes."""
@@ -95,10 +114,8 @@ class Window:
             anchors = len(self.clones) - 1 - np.isfinite(bearings[:, ::-1, 0, 0]).argmax(axis=1)
         else:
             anchors = np.full(len(bearings), anchor)
-        rays = bearings[np.arange(len(bearings)), anchors, 0]
-        points = rays / rays[:, 2:]
-        points[:, 2] = reprojection.TYPICAL_INVERSE_DEPTH
-        return self.fit(bearings, anchors, points, depth_prior, steps=2)
+        points = reprojection.rough_points(self.T_odom_cam, bearings, anchors, depth_prior)
+        return self.fit(bearings, anchors, points, depth_prior, steps=1)
 
     def fit(
         self,

@@ -35,7 +35,8 @@ class TriangulatedTracks(Table):
 def triangulate_tracks(window: Window, index: int) -> TriangulatedTracks:
     """Triangulate the tracks that clone `index` observes, and leave out the outliers."""
     clone = window.clones[index]
-    rows, bearings = window.rows(clone.ids), clone.bearings[:, 0]
+    rows = window.rows(clone.ids)
+    bearings = window.global_shutter_bearings(rows, index)
     fit = window.triangulate(window.bearings[rows], anchor=index)
     well_constrained = fit.inverse_depth_sigmas < _MAX_RANGE_ERROR * fit.points[:, 2]
     inverse_depths = np.where(well_constrained, fit.points[:, 2], np.nan)

@@ -119,6 +119,8 @@ class RobotNode:
             waiting_for = self._sensors.waiting_for()
             if not waiting_for and robot.waiting_for:
                 waiting_for.append(robot.waiting_for)
+            elif not waiting_for and (doubt := robot.odometry.doubt):
+                waiting_for.append(f"poses that can be trusted, as {doubt.reason}")
         if not self._uplink.get_subscription_count():
             waiting_for.append(f"the server, as nothing subscribes to {topic}")
         elif robot.unanswered:

@@ -7,7 +7,7 @@ from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
 from mr_slam_descriptors.numerics.geometry import inverse, to_row
-from mr_slam_descriptors.robot.odometry.odometry import Estimate
+from mr_slam_descriptors.robot.odometry.estimate import Estimate
 from mr_slam_descriptors.ros.topics import conversions, names, transport
 from mr_slam_descriptors.sensors.measurements import PoseSample
 from mr_slam_descriptors.sensors.rig import Rig
@@ -45,14 +45,9 @@ class PoseTopics:
         if self._odometry and self._odometry.get_subscription_count():
             sample = PoseSample(stamp_ns, odom_base[:3], odom_base[3:])
             message = conversions.odometry_message(sample, self.odom_frame, self._base_frame)
-            v_base, w_base = self._base_velocities(estimate)
-            conversions.fill_vector(message.twist.twist.linear, *v_base.tolist())
-            conversions.fill_vector(message.twist.twist.angular, *w_base.tolist())
+            twist = estimate.twist(self._T_imu_base).tolist()
+            conversions.fill_vector(message.twist.twist.linear, *twist[:3])
+            conversions.fill_vector(message.twist.twist.angular, *twist[3:])
+            message.pose.covariance = estimate.pose_covariance(self._T_imu_base).ravel()
+            message.twist.covariance = estimate.twist_covariance(self._T_imu_base).ravel()
             self._odometry.publish(message)
-
-    def _base_velocities(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
-        """Return the linear and the angular velocity of the base, both in the base's frame."""
-        R_imu_odom = estimate.T_odom_imu[:3, :3].T
-        R_base_imu, lever_arm_m = self._T_imu_base[:3, :3].T, self._T_imu_base[:3, 3]
-        v_imu = R_imu_odom @ estimate.v_odom + np.cross(estimate.w_imu, lever_arm_m)
-        return R_base_imu @ v_imu, R_base_imu @ estimate.w_imu

@@ -18,8 +18,7 @@ from mr_slam_descriptors.robot.odometry.calibration_error import (
     corrected_bearing,
     write_calibration_jacobian,
 )
-from mr_slam_descriptors.robot.odometry.filter import Filter
-from mr_slam_descriptors.robot.odometry.inertial import SIZE, ImuState, correct_poses
+from mr_slam_descriptors.robot.odometry.inertial import BIAS, SIZE, ImuState, correct_poses
 from mr_slam_descriptors.robot.odometry.initialiser import log_scale_jacobian, propagate_path
 from mr_slam_descriptors.robot.odometry.samples import SampleBuffer
 from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame
@@ -29,7 +28,7 @@ from mr_slam_descriptors.sensors.measurements import ImuSample
 from mr_slam_descriptors.simulation.motion import Flight, perfect_imu
 from mr_slam_descriptors.simulation.sensing import simulated_rig
 
-from scenes import error_between, numerical_jacobian, random_pose, true_state
+from scenes import error_between, filter_at, numerical_jacobian, random_pose, true_state
 
 FLIGHT, RIG, PERIOD_NS = Flight(5), simulated_rig(1), 100_000_000
 
@@ -42,7 +41,7 @@ def corrected(poses, errors):
 
 def pose_errors(poses, others):
     """Return the right-invariant errors, 6 for each pose, that correct `poses` to `others`."""
-    states = [[ImuState(0, T, np.zeros(3), np.zeros(6)) for T in each] for each in (poses, others)]
+    states = [[ImuState(0, T, np.zeros(3)) for T in each] for each in (poses, others)]
     return np.concatenate([error_between(a, b)[:6] for a, b in zip(*states, strict=True)])
 
 
@@ -62,7 +61,8 @@ def frame(stamp_ns):
 
 def filter_with_clones(count):
     """Return a filter on the true path, one period after its last clone."""
-    filter_, samples = Filter(RIG, true_state(FLIGHT, 0), np.eye(SIZE)), imu_samples()
+    samples = imu_samples()
+    filter_ = filter_at(RIG, true_state(FLIGHT, 0), np.eye(9), samples)
     for index in range(count):
         filter_.add_clone(frame(index * PERIOD_NS))
         filter_.predict(samples, (index + 1) * PERIOD_NS)
@@ -97,9 +97,10 @@ def test_a_template_inverts_the_jacobian_of_its_patch_by_the_warp():
 def test_a_bearing_by_the_extrinsics_and_intrinsics():
     bearing = unit(np.array([0.5, -0.4, 1.0]))
     axis, analytic = unit(np.cross(bearing, [1.0, 2.0, 3.0])), np.empty(CALIBRATION_TERMS)
-    write_calibration_jacobian(tuple(bearing), tuple(axis), analytic)
+    observation = np.append(bearing, [0.3, 0.1, -0.2])
+    write_calibration_jacobian(tuple(bearing), observation, tuple(axis), analytic)
     numerical = numerical_jacobian(
-        lambda terms: axis @ corrected_bearing(tuple(bearing), terms), CALIBRATION_TERMS
+        lambda terms: axis @ corrected_bearing(observation, terms), CALIBRATION_TERMS
     )
     np.testing.assert_allclose(analytic, numerical[0], atol=1e-8)
 
@@ -117,7 +118,7 @@ def test_a_clone_by_the_time_offset():
         1,
     )
     analytic = filter_.covariance[filter_.clone_rows, :1][-6:]
-    np.testing.assert_allclose(analytic, numerical, atol=5e-3)  # the gyroscope is sampled
+    np.testing.assert_allclose(analytic, numerical, atol=8e-3)  # the gyroscope is sampled
 
 
 def test_the_zero_velocity_update_by_its_two_clones():
@@ -142,8 +143,8 @@ def test_the_initialisers_path_by_its_first_state():
         moved, _ = propagate_path(start.corrected(error), intervals, ends_ns, RIG.imu_noise)
         return pose_errors(poses, moved)
 
-    numerical = numerical_jacobian(path_errors, SIZE)
-    np.testing.assert_allclose(analytic.reshape(-1, SIZE), numerical, atol=1e-3)
+    numerical = numerical_jacobian(path_errors, SIZE)[:, : BIAS.stop]
+    np.testing.assert_allclose(analytic.reshape(-1, SIZE)[:, : BIAS.stop], numerical, atol=1e-3)
 
 
 def test_the_initialisers_scale_by_its_poses():

@@ -3,13 +3,19 @@ import numpy as np
 from mr_slam_descriptors.numerics.geometry import inverse, transform, unit
 from mr_slam_descriptors.robot.odometry.calibration_error import corrected_bearing
 from mr_slam_descriptors.robot.odometry.inertial import correct_poses
-from mr_slam_descriptors.robot.odometry.reprojection import fit_points, move_anchor, stack_jacobians
+from mr_slam_descriptors.robot.odometry.reprojection import (
+    fit_points,
+    move_anchor,
+    rough_points,
+    stack_jacobians,
+)
 
 from scenes import random_pose
 
 RNG = np.random.default_rng(0)
 CAMERAS = np.array([[random_pose(RNG, 0.2) for _ in range(2)] for _ in range(4)])
-CALIBRATION = np.zeros((2, 8))
+CALIBRATION = np.zeros((2, 9))
+SKEWS = RNG.normal(size=(1, 4, 2, 3))  # the derivatives of the bearings by the readout time
 POINT, ANCHORS = np.array([0.2, -0.1, 0.4]), np.array([2])
 
 
@@ -22,7 +28,8 @@ def moved(cameras, errors):
 
 def bearings(cameras, point):
     p_odom = transform(cameras[2, 0], np.array([*point[:2], 1]) / point[2])
-    return unit(np.array([[[transform(inverse(T), p_odom) for T in pair] for pair in cameras]]))
+    rays = unit(np.array([[[transform(inverse(T), p_odom) for T in pair] for pair in cameras]]))
+    return np.concatenate([rays, SKEWS], axis=-1)
 
 
 def test_triangulation_finds_the_point_despite_missing_observations():
@@ -33,20 +40,23 @@ def test_triangulation_finds_the_point_despite_missing_observations():
     assert residuals_rad[0] < 1e-9
 
 
+def test_a_rough_point_is_exact_without_noise():
+    points = rough_points(CAMERAS, bearings(CAMERAS, POINT), ANCHORS, 0)
+    np.testing.assert_allclose(points[0], POINT, atol=1e-9)
+
+
 def test_normal_equations_match_numerical_jacobians():
     def predict(error):
         """What is measured when the calibration, the poses and the point are off by `error`."""
-        rays = bearings(moved(CAMERAS, error[16:40]), POINT + error[40:])
-        for camera, terms in enumerate(error[:16].reshape(2, 8)):
-            rays[0, :, camera] = [
-                corrected_bearing(tuple(ray), -terms) for ray in rays[0, :, camera]
-            ]
+        rays = bearings(moved(CAMERAS, error[18:42]), POINT + error[42:])
+        for camera, terms in enumerate(error[:18].reshape(2, 9)):
+            rays[0, :, camera, :3] = [corrected_bearing(ray, -terms) for ray in rays[0, :, camera]]
         return rays
 
     jacobian = np.column_stack(
-        [(predict(d) - predict(-d)).ravel() / 2e-6 for d in 1e-6 * np.eye(43)]
+        [(predict(d) - predict(-d)).ravel() / 2e-6 for d in 1e-6 * np.eye(45)]
     )
-    error = np.random.default_rng(1).normal(0, 1e-6, 43)
+    error = np.random.default_rng(1).normal(0, 1e-6, 45)
     J, (U,), (W,) = stack_jacobians(
         CAMERAS, CALIBRATION, predict(error), ANCHORS, POINT[None], 0, np.array([3.0])
     )

@@ -119,13 +119,13 @@ def test_a_map_opens_under_a_later_wire_version_with_other_faults(
         if snapshots:
             server.save()
     faults = server.ingest.robots["ada"].statistics.faults
-    monkeypatch.setitem(codec._FAULTS, 4, ("a_new_fault", *reversed(codec._FAULTS[3])))
-    monkeypatch.setattr(codec, "VERSION", 4)
+    monkeypatch.setitem(codec._FAULTS, 5, ("a_new_fault", *reversed(codec._FAULTS[4])))
+    monkeypatch.setattr(codec, "VERSION", 5)
     with Store(tmp_path / "map.db") as store:
         server = Server(store)
         assert server.ingest.robots["ada"].statistics.faults == faults != {}
         send(server, "ada", flights["ada"][10:], first=10)
-        assert {data[2] for _, data in store.messages()} == {3, 4}
+        assert {data[2] for _, data in store.messages()} == {4, 5}
     assert len(only_map(tmp_path / "map.db").poses) == 20
 
 
