@@ -11,8 +11,9 @@ _MAX_JITTER_PERIODS = 0.4
 # The fit starts again after this many such stamps. Each stamp that fits takes a little off.
 _MAX_MISSES, _MISS_DECAY = 3, 0.2
 
-# An IMU's period is measured over this many samples, and again after each few.
-_MEASURED_SAMPLES, _MEASURING_STRIDE = 1000, 40
+# An IMU's period is measured over up to this many samples. That is done first after a few, and then
+# less and less often.
+_MEASURED_SAMPLES, _FIRST_SAMPLES = 1000, 40
 # Samples count as batched if over a third of their steps are shorter than this share of a period.
 _BATCH_STEP_PERIODS, _BATCH_STEP_SHARE = 0.3, 1 / 3
 _PERIOD_MARGIN = 1.005  # restored times run this much too slowly, so that each batch resets them
@@ -54,6 +55,7 @@ class SampleRhythm:
         self.batch_ns = 0  # the usual time between two batches, or zero if there are none
         self._stamps_ns: deque[int] = deque(maxlen=_MEASURED_SAMPLES)
         self._count = self._period_ns = self._last_ns = 0
+        self._next_count = _FIRST_SAMPLES
 
     def restored_ns(self, stamp_ns: int) -> int:
         """Take the next sample's stamp, and return the time at which it was measured.
@@ -63,7 +65,8 @@ class SampleRhythm:
         """
         self._stamps_ns.append(stamp_ns)
         self._count += 1
-        if self._count % _MEASURING_STRIDE == 0:
+        if self._count >= self._next_count:
+            self._next_count += min(self._count, _MEASURED_SAMPLES // 2)
             self._measure()
         if self.batch_ns:
             steady_ns = max(self._last_ns + self._period_ns, stamp_ns - self.batch_ns)

@@ -15,6 +15,7 @@ from mr_slam_descriptors.sensors.measurements import Frame
 _MAX_LAG = 2  # frames
 _LAGS = np.arange(-_MAX_LAG, _MAX_LAG + 1)
 _STRIDE_PX = 6  # the change is measured on a grid of pixels, which makes it nearly free
+_LEAST_CHANGE = 4.0  # in grey levels; noise and compression change a still image nearly as much
 # A longer memory resists chance agreement better, but follows a driver that slips more slowly.
 _MEMORY = 0.95
 # Another lag is adopted if it disagrees less than this share, over at least this many frames.
@@ -56,7 +57,10 @@ class StereoPairing:
         if len(last) < 2 or len(grids) < 2:
             self._log_changes.clear()
             return
-        changes = [cv2.norm(*each, cv2.NORM_L1) + 1 for each in zip(last, grids, strict=True)]
+        changes = [cv2.norm(a, b, cv2.NORM_L1) / a.size for a, b in zip(last, grids, strict=True)]
+        if min(changes) < _LEAST_CHANGE:
+            self._log_changes.clear()
+            return
         self._log_changes.append(np.log(changes).tolist())
         if len(self._log_changes) < _MAX_LAG + 2:
             return

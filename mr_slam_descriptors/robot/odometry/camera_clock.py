@@ -10,6 +10,7 @@ import numpy as np
 # really come at uneven times.
 OFFSET, DRIFT, REAL_JITTER = range(3)
 SIZE = 3
+_NEGLIGIBLE_JITTER_NS = 100_000  # a good camera's stamps stay exactly as they are
 # The fit that smooths the stamps moves by about this share of each frame's jitter.
 _FIT_GAIN = 0.1
 # The random walks of the offset and of its drift, per sqrt(s). Faster ones follow a clock that is
@@ -33,8 +34,13 @@ class CameraClock:
 
     def imu_time_ns(self, frame: Stamped) -> int:
         """Return the time at which a frame was taken, on the IMU's clock."""
-        offset_s, _, real_share = self.terms.tolist()
-        return frame.stamp_ns + round(1e9 * offset_s - (1 - real_share) * frame.jitter_ns)
+        return self.steady_stamp_ns(frame) + round(1e9 * self.terms[OFFSET])
+
+    def steady_stamp_ns(self, frame: Stamped) -> int:
+        """Return the time at which a frame was taken, on the camera's clock."""
+        if abs(frame.jitter_ns) < _NEGLIGIBLE_JITTER_NS:
+            return frame.stamp_ns
+        return frame.stamp_ns - round((1 - self.terms[REAL_JITTER]) * frame.jitter_ns)
 
     def corrected(self, error: np.ndarray) -> "CameraClock":
         return CameraClock(self.terms + error)

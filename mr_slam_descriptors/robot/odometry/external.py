@@ -62,6 +62,10 @@ class ExternalOdometry:
         """Return the frame's own stamp, as no time offset is estimated."""
         return frame.stamp_ns
 
+    def clone_stamp_ns(self, index: int) -> int:
+        assert self.window
+        return self.window.clones[index].stamp_ns
+
     def clone_pose(self, index: int) -> np.ndarray:
         """Return the given pose of one of the window's clones, not its refined copy."""
         return self._given[index]

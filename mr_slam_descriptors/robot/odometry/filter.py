@@ -14,6 +14,7 @@ from mr_slam_descriptors.robot.odometry import (
     calibration_error,
     camera_clock,
     inertial,
+    kalman,
     reprojection,
 )
 from mr_slam_descriptors.robot.odometry.calibration_error import CALIBRATION_TERMS
@@ -205,21 +206,16 @@ class Filter:
         return NormalEquations(information, gradient)
 
     def solve(self, equations: NormalEquations) -> Posterior:
-        """Compute the Kalman update, with any change of the calibration's priors.
-
-        P becomes (P^-1 + information)^-1. That is computed as (I + P information)^-1 P, because
-        cloning makes P singular.
-        """
-        information, gradient = equations.information.copy(), equations.gradient.copy()
+        """Compute the Kalman update, with any change of the calibration's priors."""
+        information, gradient = equations.information, equations.gradient.copy()
         rows, change = self._calibration_rows(), self._priors.change_of_information()
-        information[rows, rows] += change
         gradient[rows] -= change * self._calibration_terms()
-        system = self.covariance @ information
-        system.flat[:: len(system) + 1] += 1
-        P = np.linalg.solve(system, self.covariance)
-        P = (P + P.T) / 2
+        P = kalman.with_measurements(self.covariance, information)
+        if (changed := np.flatnonzero(change)).size:
+            P = kalman.with_own_information(P, rows[changed], change[changed])
         error = P @ gradient
         pull = gradient - information @ error
+        pull[rows] -= change * error[rows]
         surprise = error @ pull / max(np.vdot(equations.information, P), 1)
         posterior = Posterior(error, P, surprise)
         self._keep_scale_unobservable(posterior, pull)

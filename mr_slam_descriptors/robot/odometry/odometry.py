@@ -24,13 +24,13 @@ from mr_slam_descriptors.robot.odometry.inertial import ImuState
 from mr_slam_descriptors.robot.odometry.initialiser import MAX_SPAN_NS, Initialiser
 from mr_slam_descriptors.robot.odometry.samples import SampleBuffer
 from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame, Tracker
-from mr_slam_descriptors.robot.odometry.update import update
+from mr_slam_descriptors.robot.odometry.update import can_wait, update
 from mr_slam_descriptors.robot.odometry.window import Window
 from mr_slam_descriptors.robot.odometry.zero_velocity import ZeroVelocityDetector
 from mr_slam_descriptors.sensors.measurements import Frame
 from mr_slam_descriptors.sensors.rig import Rig
 
-# Clones closer than this add cost and little parallax, so the frames between are only tracked.
+# Clones closer than this add cost and little parallax, so the frames between are at most tracked.
 CLONE_PERIOD_NS = 90_000_000
 # Samples are interpolated across a gap. A longer limit saves sessions, but invents more motion.
 _MAX_IMU_GAP_NS = 250_000_000
@@ -69,6 +69,8 @@ class Odometry:
         self._waiting_since_ns: int | None = None
         self._imu_ns: int | None = None  # of the last frame
         self._clone_ns = -CLONE_PERIOD_NS
+        self._R_tracked_now = np.eye(3)  # the IMU's rotation since the last frame that was tracked
+        self._waited = False  # the last clone had no update
         self._health, self._spectrum_ns = Health(0), 0
 
     @property
@@ -108,6 +110,11 @@ class Odometry:
         """Return the time at which a frame was taken, on the IMU's clock."""
         return (self._filter or self._initialiser).clock.imu_time_ns(frame)
 
+    def clone_stamp_ns(self, index: int) -> int:
+        """Return the stamp of one of the window's clones, without its jitter."""
+        assert self._filter
+        return self._filter.clock.steady_stamp_ns(self._filter.window.clones[index])
+
     def clone_pose(self, index: int) -> np.ndarray:
         """Return T_odom_imu of one of the window's clones."""
         assert self._filter
@@ -133,9 +140,12 @@ class Odometry:
 
     def process(self, frame: Frame) -> Estimate | None:
         """Return the pose at a frame, or None until initialised. `samples` must reach the frame."""
-        R_before_now = self._predict(frame)
-        self._tracker.track(frame, R_before_now)
-        if frame.stamp_ns >= self._clone_ns + CLONE_PERIOD_NS:
+        self._R_tracked_now = self._R_tracked_now @ self._predict(frame)
+        is_clone = frame.stamp_ns >= self._clone_ns + CLONE_PERIOD_NS
+        if is_clone or not (self._filter and self._tracker.can_skip_frames):
+            self._tracker.track(frame, self._R_tracked_now)
+            self._R_tracked_now = np.eye(3)
+        if is_clone:
             self._clone_ns = frame.stamp_ns
             try:
                 self._update(self._tracker.observe(frame))
@@ -193,6 +203,14 @@ class Odometry:
             recent = self.samples.between(now_ns - _SPECTRUM_PERIOD_NS, now_ns)
             self._filter.noise_estimator.add_samples(recent)
         self._filter.add_clone(tracked)
+        self._waited = (
+            not self._waited
+            and self._health.trusted
+            and stationary_since_ns is None
+            and can_wait(self._filter)
+        )
+        if self._waited:
+            return
         result = update(self._filter, stationary_since_ns)
         self._tracker.drop(result.ids[~result.inliers])
         if doubt := self._health.failure(self._filter, result, tracked.stamp_ns):

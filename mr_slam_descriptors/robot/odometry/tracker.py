@@ -19,6 +19,10 @@ from mr_slam_descriptors.sensors.measurements import Frame
 _MAX_EPIPOLAR_PX = 1.5
 # Detection reads the whole image, so it waits until the tracks fall below this share of capacity.
 _REFILL_BELOW = 0.9
+# While this share of the tracks is found at the first try, the frames between clones are skipped.
+# A lower share saves more time, but shortens the tracks in fast motion.
+_SKIP_ABOVE = 0.7
+_MAX_EXTRAPOLATION = 6.0  # times the last step, over which a track's parallax was measured
 # Landmarks are parametrised on the plane z = 1, which rays near 90 degrees off axis barely meet.
 _MIN_BEARING_Z = 0.2
 
@@ -46,7 +50,7 @@ class TrackedFrame:
 
 
 class Tracker:
-    """Keeps up to `capacity` tracks. Call `track` on every frame, and `observe` when needed."""
+    """Keeps up to `capacity` tracks. Call `track` on frames in order, and `observe` when needed."""
 
     def __init__(self, cameras: tuple[Camera, ...], capacity: int) -> None:
         self._cameras = cameras
@@ -54,18 +58,23 @@ class Tracker:
         self._tracks = np.zeros(0, _TRACK)
         self._pyramid: Pyramid = ()
         self._next_id = 0
+        self._stamp_ns, self._step_ns = 0, 1  # of the last frame, and since the one before
+        self.can_skip_frames = False  # the last frame's tracks were nearly all where expected
 
     def track(self, frame: Frame, R_before_now: np.ndarray) -> None:
         """Move every track into `frame`, given how the IMU has rotated since the last one."""
         camera, tracks = self._cameras[0], self._tracks
         pyramid = build_pyramid(frame.images[0])
+        step_ns, self.can_skip_frames = max(frame.stamp_ns - self._stamp_ns, 1), False
         if len(tracks):
             R_imu_cam = camera.T_imu_cam[:3, :3]
             rotated = tracks["bearing"] @ (R_imu_cam.T @ R_before_now @ R_imu_cam)
-            tracks["warp"], bearings = self._search(camera, pyramid, rotated + tracks["parallax"])
+            parallax = tracks["parallax"] * min(step_ns / self._step_ns, _MAX_EXTRAPOLATION)
+            tracks["warp"], bearings, at_once = self._search(camera, pyramid, rotated + parallax)
+            self.can_skip_frames = at_once > _SKIP_ABOVE
             tracks["bearing"], tracks["parallax"] = bearings, bearings - rotated
             self._tracks = tracks[np.isfinite(bearings[:, 0])]
-        self._pyramid = pyramid
+        self._pyramid, self._stamp_ns, self._step_ns = pyramid, frame.stamp_ns, step_ns
 
     def observe(self, frame: Frame) -> TrackedFrame:
         """Detect new corners, match in stereo, and return the tracks in the frame last tracked."""
@@ -81,12 +90,15 @@ class Tracker:
     def drop(self, ids: np.ndarray) -> None:
         """End the tracks with these ids, which have turned out to be outliers."""
         if len(ids):
-            self._tracks = self._tracks[~np.isin(self._tracks["id"], ids)]
+            self._tracks = self._tracks[(self._tracks["id"] != ids[:, None]).all(axis=0)]
 
     def _search(
         self, camera: Camera, pyramid: Pyramid, expected: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each track's warp and bearing in another image. A lost track's bearing is NaN."""
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return each track's warp and bearing in another image. A lost track's bearing is NaN.
+
+        Also return the share of the tracks that were where they were expected.
+        """
         warps, slots = self._tracks["warp"].copy(), self._tracks["slot"].copy()
         warps[:, :, 2] = guesses = camera.pixels(expected)
         found = alignment.align_templates(pyramid[0], warps, self._templates, slots)
@@ -100,7 +112,7 @@ class Tracker:
         warps[lost] = retried
         bearings = camera.bearings(warps[:, :, 2])
         bearings[~found] = np.nan
-        return warps, bearings
+        return warps, bearings, 1 - len(lost) / max(len(slots), 1)
 
     def _match_stereo(self, image: np.ndarray) -> np.ndarray:
         """Return each track's bearing in the second camera, or NaN if it has no valid match."""
@@ -108,7 +120,7 @@ class Tracker:
         T_second_first = inverse(second.T_imu_cam) @ first.T_imu_cam
         at_infinity = self._tracks["bearing"] @ T_second_first[:3, :3].T
         expected = at_infinity + self._tracks["disparity"]
-        _, bearings = self._search(second, build_pyramid(image), expected)
+        _, bearings, _ = self._search(second, build_pyramid(image), expected)
         normals = unit(np.cross(T_second_first[:3, 3], at_infinity))
         off_plane_px = np.abs((normals * bearings).sum(axis=1)) / second.pixel_rad
         found = off_plane_px < _MAX_EPIPOLAR_PX

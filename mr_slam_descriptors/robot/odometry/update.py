@@ -32,6 +32,9 @@ _LARGE_RESIDUAL_SIGMAS = 2.5
 # Large residuals are expected of an uncertain prediction, so the correction must also be this
 # surprising.
 _MAX_SURPRISE = 5.0
+# An update may wait for the next clone below this median residual. More saves time, but lets the
+# pose drift further between updates.
+_CAN_WAIT_SIGMAS = 1.5
 # A knock can exceed the IMU's range. It is taken to add this much error, in rad, m and m/s.
 _KNOCK_SIGMAS = np.repeat([0.01, 0.05, 0.5], 3)
 # How far a stationary robot moves between two clones. Less holds it firmer, but denies vibration.
@@ -51,6 +54,15 @@ class UpdateResult:
     zero_velocity: bool  # a zero-velocity update was applied
     motion_denied: bool  # the images stand still, and nothing but the IMU says that the robot moves
     tracks: int  # in the newest clone
+
+
+def can_wait(filter_: Filter) -> bool:
+    """Tell whether the landmarks are where the IMU expects them, so that the update can wait.
+
+    It then serves two clones for the cost of one.
+    """
+    _, fit = filter_.observe_landmarks()
+    return 0 < _median_residual_rad(fit) < _CAN_WAIT_SIGMAS * filter_.window.noise_rad
 
 
 def update(
@@ -105,7 +117,7 @@ def _select_tracks(
     unused[slam_rows] = False
     observations, alive = unused.sum(axis=1), unused[:, -1]
     due = (observations >= _MIN_OBSERVATIONS) & (
-        ~alive | (observations == MAX_CLONES) | use_all_tracks
+        ~alive | (observations >= MAX_CLONES - 1) | use_all_tracks
     )
     room = _MAX_LANDMARKS - len(slam_rows)
     eligible = alive & (observations >= _MIN_LANDMARK_OBSERVATIONS) & (room > 0)

@@ -86,7 +86,7 @@ class KeyframeSelector:
         imu = self._odometry.preintegrate(self._last[0], clone) if self._last else None
         self._last = clone, T_odom_imu
         return Keyframe(
-            stamp_ns=clone.stamp_ns,
+            stamp_ns=self._odometry.clone_stamp_ns(index),
             T_odom_imu=T_odom_imu,
             T_imu_cam=T_imu_cam,
             stereo=stereo,

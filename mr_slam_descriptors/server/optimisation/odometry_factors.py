@@ -25,6 +25,9 @@ _STRETCH_PER_SCALE_ERROR = 6.0
 _LEAST_STEP_M = 0.05  # a shorter step says nothing of the scale
 # Fewer observations than this hold the scale less well, so the odometry's lengths then count more.
 _AMPLE_OBSERVATIONS_PER_S = 300
+# So does an accelerometer with more noise than this, in m/s²/sqrt(Hz). With loose lengths, such a
+# map would shrink, because that also shrinks its disagreement with the steps' directions.
+_QUIET_ACCELEROMETER = 0.01
 
 
 def parent_edges(atlas: Atlas, keyframes: np.ndarray, stretch: np.ndarray | float) -> Edges:
@@ -53,6 +56,7 @@ class OdometryFactors:
         scale_errors = (np.linalg.norm(mapped, axis=1) - lengths_m) / lengths_m.clip(_LEAST_STEP_M)
         stretch = np.hypot(_MONO_STRETCH, _STRETCH_PER_SCALE_ERROR * scale_errors)
         stretch *= (rows["observations"] / ample).clip(0, 1) ** 2
+        stretch *= _QUIET_ACCELEROMETER / rows["imu"]["noise"][:, 1].clip(_QUIET_ACCELEROMETER)
         monocular_inertial = ~rows["stereo"] & (rows["imu"]["period_s"] > 0)
         edges = parent_edges(atlas, children, np.where(monocular_inertial, stretch, 0.0))
         a, b = keyframes.searchsorted(edges.a), keyframes.searchsorted(edges.b)

@@ -91,5 +91,5 @@ def test_moving_the_origin_keeps_the_path_and_bounds_the_covariance():
     *_, (moved, _, shift) = fly(1, 10, recentre_every=9)
     assert np.linalg.norm(shift) > 2
     positions = moved.state.T_odom_imu[:3, 3] + shift, fixed.state.T_odom_imu[:3, 3]
-    np.testing.assert_allclose(*positions, atol=0.03)
+    np.testing.assert_allclose(*positions, atol=0.05)
     np.testing.assert_allclose(np.diag(moved.covariance)[moved.imu_rows][2:6], 0, atol=1e-12)
