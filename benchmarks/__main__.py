@@ -2,8 +2,8 @@
 
     python -m benchmarks [NAME...]
 
-The data is unpacked from ../shared into results/benchmarks, once. Set OPENVINS to a program as
-benchmarks/odometry.py describes it, for a true side by side.
+The data is unpacked from ../shared into results/benchmarks, once. Set OPENVINS and SQRTVINS to
+programs as benchmarks/odometry.py describes them, for a true side by side.
 """
 
 import argparse
@@ -80,11 +80,17 @@ def descriptors() -> None:
     measure("descriptor_ablation", data, *patch_sets(), "--work", WORK / "ablation")
 
 
+def peer(variable: str) -> list[str]:
+    return ["--peer", os.environ[variable]] if variable in os.environ else []
+
+
 def odometry() -> None:
     replicas = generated("replicas", "render_replica.py", "MH_01", "MH_03", "MH_04", "V1_02")
     recordings = [*sorted(clips()[0].parent.glob("MH*")), *sorted(replicas.glob("*_0?"))]
-    peer = ["--openvins", os.environ["OPENVINS"]] if "OPENVINS" in os.environ else []
-    measure("odometry", *recordings, *peer)
+    measure("odometry", *recordings, *peer("OPENVINS"))
+    if peer("SQRTVINS"):
+        measure("odometry", *clips(), *peer("SQRTVINS"))
+    measure("whole_robot")
     run_acceptance_tests("test_real_odometry.py", "robot/odometry")
 
 
@@ -117,6 +123,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "shift": shift,
     "descriptors": descriptors,
     "odometry": odometry,
+    "mishaps": lambda: measure("mishaps", clips()[0].parent, WORK / "mishaps", *peer("OPENVINS")),
     "place": place,
 }
 

@@ -1,8 +1,9 @@
-"""Error and CPU time of odometry alone, on one thread, beside OpenVINS's.
+"""Error and CPU time of odometry alone, on one thread, beside a peer's.
 
-    python -m benchmarks.odometry RECORDING... [--openvins PROGRAM]
+    python -m benchmarks.odometry RECORDING... [--peer PROGRAM]
 
-Each ASL folder runs in mono and, if it has two cameras, in stereo. Times leave out image decoding.
+Each ASL folder runs in mono and, if it has two cameras, in stereo. Times leave out image decoding,
+and are those of the frames that have a pose. The stages' times are spread over all frames.
 PROGRAM is called as `PROGRAM FOLDER mono|stereo OUT.tum`, and its last line is JSON with
 `cpu_ms_per_posed_frame`. Without it, OpenVINS's time is estimated by ../shared/tools/yardstick.py.
 """
@@ -89,8 +90,8 @@ def run_ours(folder: Path, mono: bool) -> tuple[Trajectory, dict[str, list[float
     return Trajectory(np.array(stamps_ns), np.array(poses)), times_ms
 
 
-def run_openvins(program: Path | None, folder: Path, mode: str) -> tuple[Trajectory | None, float]:
-    """Return OpenVINS's trajectory and time per frame, or only an estimate of the time."""
+def run_peer(program: Path | None, folder: Path, mode: str) -> tuple[Trajectory | None, float]:
+    """Return a peer's trajectory, if any, and its time per frame. By default, estimate that."""
     if program is None:
         printed = subprocess.check_output([sys.executable, "-B", YARDSTICK, folder])
         return None, json.loads(printed)[f"openvins_{mode}_ms"]
@@ -98,19 +99,21 @@ def run_openvins(program: Path | None, folder: Path, mode: str) -> tuple[Traject
         printed = subprocess.check_output(
             [program, folder, mode, out.name], stderr=subprocess.DEVNULL
         )
-        rows = np.loadtxt(out.name)
-    trajectory = Trajectory((rows[:, 0] * 1e9).astype(np.int64), from_row(rows[:, 1:]))
+        rows = np.array(Path(out.name).read_text().split(), float).reshape(-1, 8)
+    stamps_ns = (rows[:, 0] * 1e9).astype(np.int64)
+    trajectory = Trajectory(stamps_ns, from_row(rows[:, 1:])) if len(rows) else None
     return trajectory, json.loads(printed.splitlines()[-1])["cpu_ms_per_posed_frame"]
 
 
 def compare(folder: Path, mode: str, program: Path | None) -> list[str]:
     """Return the table's row for one recording in one mode."""
     ours, times_ms = run_ours(folder, mode == "mono")
-    theirs, their_ms = run_openvins(program, folder, mode)
+    theirs, their_ms = run_peer(program, folder, mode)
     truth, frames_ms = read_truths({"": folder})[""], times_ms.pop("frame")
     errors = [f"{ate_m([(each, truth)]):.3f}" if each else "-" for each in (ours, theirs)]
-    mean_ms = np.mean(frames_ms)
-    figures = [mean_ms, their_ms, mean_ms / their_ms, np.percentile(frames_ms, 99) / mean_ms]
+    posed_ms = frames_ms[-len(ours.poses) :]
+    mean_ms = np.mean(posed_ms)
+    figures = [mean_ms, their_ms, mean_ms / their_ms, np.percentile(posed_ms, 99) / mean_ms]
     figures += [sum(stage_ms) / len(frames_ms) for stage_ms in times_ms.values()]
     return [folder.name, mode, *errors, *(f"{figure:.2f}" for figure in figures)]
 
@@ -124,22 +127,22 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("recordings", nargs="+", type=Path, metavar="RECORDING")
-    parser.add_argument("--openvins", type=Path, metavar="PROGRAM")
+    parser.add_argument("--peer", type=Path, metavar="PROGRAM")
     arguments = parser.parse_args()
     limit_library_threads()
     headings = [
         "Recording",
         "Rig",
         "ATE m",
-        "OpenVINS ATE m",
+        "Peer ATE m",
         "ms",
-        "OpenVINS ms",
+        "Peer ms",
         "Ratio",
         "p99/mean",
     ]
     headings += list(STAGES)[1:]
     cases = [(folder, mode) for folder in arguments.recordings for mode in modes(folder)]
-    print_table(headings, (compare(*case, arguments.openvins) for case in cases))
+    print_table(headings, (compare(*case, arguments.peer) for case in cases))
     start_s = time.perf_counter()
     subprocess.run([sys.executable, "-c", FIRST_FRAME, arguments.recordings[0]], check=True)
     print(f"\nFrom process start to the first frame: {time.perf_counter() - start_s:.2f} s")

@@ -1,6 +1,13 @@
 """Defines the result of a check."""
 
 from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    PROBLEM = "Problem"
+    NOTE = "Note"  # it is wrong, but costs no accuracy
+    NOT_CHECKED = "Not checked"
 
 
 @dataclass(frozen=True)
@@ -9,4 +16,4 @@ class Finding:
 
     fact: str
     fix: str
-    mistake: bool = True  # False if the finding is only that something could not be checked
+    severity: Severity = Severity.PROBLEM

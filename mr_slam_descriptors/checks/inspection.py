@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mr_slam_descriptors.checks.findings import Finding
+from mr_slam_descriptors.checks.findings import Finding, Severity
 from mr_slam_descriptors.checks.rotation_consistency import check_rotations
+from mr_slam_descriptors.checks.sensor_faults import check_sensors
+from mr_slam_descriptors.checks.trial_run import TrialRun
 from mr_slam_descriptors.checks.visual_rotations import VisualRotations
 from mr_slam_descriptors.numerics.geometry import GRAVITY_M_S2, from_row, inverse, to_vector
 from mr_slam_descriptors.protocol.faults import Fault, Faults
@@ -21,15 +23,21 @@ _MIN_GAP_S, _MIN_GAP_PERIODS = 0.04, 3.5
 _MIN_CAMERA_HZ, _MIN_IMU_HZ, _MIN_ODOMETRY_HZ = 8, 40, 4
 _MAX_POOR_FRAME_SHARE = 0.2  # a few textureless or unpaired frames are normal, and are survived
 # The median acceleration may differ this much from 1 g. The rig's own motion accounts for some.
-_GRAVITY_TOLERANCE, _UNIT_G_TOLERANCE = 0.15, 0.2
+_GRAVITY_TOLERANCE, _UNIT_G_TOLERANCE = 0.18, 0.2
+_MAX_FIXED_SHARE = 0.08  # of the corners; a few on distant things seem to stay put by chance
+# Readings count as clipped if this many are equal to the largest, and that is about 2 g or more.
+_MIN_CLIPPED, _CLIPPED_SHARE, _LEAST_RANGE_M_S2 = 4, 0.9999, 19.0
 
 
-def inspect(recording: Recording, on_frames: Callable[[int], None]) -> Iterator[Finding]:
+def inspect(
+    recording: Recording, trial: TrialRun, on_frames: Callable[[int], None]
+) -> Iterator[Finding]:
     """Yield the problems of a recording. `on_frames` is told how many frames have been read."""
     rig, faults = recording.calibration.rig, Faults()
     visual = VisualRotations(rig.cameras[0])
     frames_ns, samples, unpaired = [], [], 0
     for each in recording.read(faults):
+        trial.add(each)
         if not isinstance(each, Frame):
             samples.append(each)
             continue
@@ -56,7 +64,18 @@ def inspect(recording: Recording, on_frames: Callable[[int], None]) -> Iterator[
     examined = len(visual.rotations_rad) + visual.textureless_frames
     if visual.textureless_frames > _MAX_POOR_FRAME_SHARE * examined:
         yield Finding("Many images show hardly any corners", "check exposure, focus and lighting")
-    yield from _check_samples(samples, np.array(frames_ns), visual, rig)
+    yield from _check_fixed_tracks(visual)
+    yield from _check_samples(samples, np.array(frames_ns), visual, trial)
+
+
+def _check_fixed_tracks(visual: VisualRotations) -> Iterator[Finding]:
+    if visual.fixed_shares and (share := np.median(visual.fixed_shares)) > _MAX_FIXED_SHARE:
+        yield Finding(
+            f"{share:.0%} of the corners stay put in the image while the rest move, as on the "
+            "robot's own body, dirt on the lens or a projector's dots",
+            "move the camera or crop the image so that they are out of view, or turn the "
+            "projector off",
+        )
 
 
 def _check_units(frames_ns: list[int], samples_ns: list[int], rig: Rig) -> Iterator[Finding]:
@@ -68,9 +87,10 @@ def _check_units(frames_ns: list[int], samples_ns: list[int], rig: Rig) -> Itera
 
 
 def _check_samples(
-    samples: list[Sample], frames_ns: np.ndarray, visual: VisualRotations, rig: Rig
+    samples: list[Sample], frames_ns: np.ndarray, visual: VisualRotations, trial: TrialRun
 ) -> Iterator[Finding]:
     """Check the IMU's samples or the odometry's poses, by themselves and against the images."""
+    rig = trial.rig
     name = "The IMU's samples" if rig.has_imu else "The odometry's poses"
     # A row holds the gyroscope and the accelerometer, or else a position and a quaternion.
     width = 6 if rig.has_imu else 7
@@ -88,15 +108,30 @@ def _check_samples(
     yield from _check_stamps(name, stamps_ns, _MIN_IMU_HZ if rig.has_imu else _MIN_ODOMETRY_HZ)
     stamps_ns, order = np.unique(stamps_ns, return_index=True)
     rows = rows[order]
+    gross: list[Finding] = []
     if rig.has_imu:
-        yield from _check_gravity(float(np.median(np.linalg.norm(rows[:, 3:], axis=1))))
+        yield from _check_clipping(rows[:, 3:])
+        gross += _check_gravity(float(np.median(np.linalg.norm(rows[:, 3:], axis=1))))
         mean_gyro_rad_s = (rows[1:, :3] + rows[:-1, :3]) / 2
         steps_rad = mean_gyro_rad_s * np.diff(stamps_ns)[:, None] * 1e-9
     else:
         poses = from_row(rows)
         steps_rad = to_vector(inverse(poses[:-1]) @ poses[1:])[:, :3]
     integrated_rad = np.vstack([np.zeros(3), steps_rad]).cumsum(axis=0)
-    yield from check_rotations(visual, stamps_ns, integrated_rad, rig)
+    gross += check_rotations(visual, stamps_ns, integrated_rad, rig)
+    yield from gross
+    # After a gross mistake, the odometry would only blame something else.
+    if not any(each.severity == Severity.PROBLEM for each in gross):
+        yield from check_sensors(trial)
+
+
+def _check_clipping(accel_m_s2: np.ndarray) -> Iterator[Finding]:
+    """Check whether the accelerometer's largest reading comes again and again."""
+    largest = np.abs(accel_m_s2).max()
+    count = np.count_nonzero(np.abs(accel_m_s2) > _CLIPPED_SHARE * largest)
+    if count >= _MIN_CLIPPED and largest > _LEAST_RANGE_M_S2:
+        fact = f"The accelerometer saturates at {largest / GRAVITY_M_S2:.0f} g in {count} readings"
+        yield Finding(fact, "choose a wider range in its driver, or mount the rig on dampers")
 
 
 def _check_stamps(name: str, stamps_ns: np.ndarray, min_hz: float) -> Iterator[Finding]:

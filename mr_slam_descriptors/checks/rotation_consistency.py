@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mr_slam_descriptors.checks.findings import Finding
+from mr_slam_descriptors.checks.findings import Finding, Severity
 from mr_slam_descriptors.checks.visual_rotations import VisualRotations
 from mr_slam_descriptors.sensors.rig import Rig
 
@@ -54,7 +54,7 @@ def check_rotations(
         yield Finding(
             f"The camera turns too little to compare with the {sensor}",
             "record half a minute in which the rig turns about each axis",
-            mistake=False,
+            Severity.NOT_CHECKED,
         )
         return
     times_s = (stamps_ns - stamps_ns[0]) * 1e-9

@@ -14,6 +14,8 @@ _MIN_TRACKS = 20  # a fit has five unknowns, and needs several times as many to 
 # A longer interval lifts the rotation above the tracking noise, but resolves a time offset less
 # well. Over the maximum, frames were dropped and the tracks are not trusted.
 _MIN_INTERVAL_NS, _MAX_INTERVAL_NS = 90_000_000, 300_000_000
+# A track is fixed to the camera if it moves less than the first, while many move over the second.
+_FIXED_PX, _MOVING_PX = 0.3, 2.0
 _CAUCHY_WIDTH_RAD = 0.001  # half a pixel at a focal length of 500 px
 _ITERATIONS = 3  # of reweighted least squares; each costs a solve for every direction
 # The candidate directions of the camera's translation. More are finer, and cost time in step.
@@ -27,6 +29,9 @@ class VisualRotations:
         self.intervals_ns: list[tuple[int, int]] = []
         self.rotations_rad: list[np.ndarray] = []  # per interval: a rotation vector in the camera
         self.textureless_frames = 0
+        # This is the share of the tracks that stayed put, for each interval in which others moved.
+        self.fixed_shares: list[float] = []
+        self._pixel_rad = camera.pixel_rad
         self._tracker = Tracker((camera,), _MAX_TRACKS)
         self._start: TrackedFrame | None = None  # of the current interval
 
@@ -41,9 +46,14 @@ class VisualRotations:
             self.textureless_frames += 1
         if not start or not 0 < end.stamp_ns - start.stamp_ns < _MAX_INTERVAL_NS:
             return
-        shared, in_start, in_end = np.intersect1d(start.ids, end.ids, return_indices=True)
-        if len(shared) >= _MIN_TRACKS:
-            before, after = start.bearings[in_start, 0], end.bearings[in_end, 0]
+        _, in_start, in_end = np.intersect1d(start.ids, end.ids, return_indices=True)
+        before, after = start.bearings[in_start, 0], end.bearings[in_end, 0]
+        moved_px = np.linalg.norm(after - before, axis=1) / self._pixel_rad
+        if np.count_nonzero(moved_px > _MOVING_PX) >= _MIN_TRACKS:
+            in_scene = moved_px > _FIXED_PX
+            self.fixed_shares.append(1 - in_scene.mean())
+            before, after = before[in_scene], after[in_scene]
+        if len(before) >= _MIN_TRACKS:
             self.intervals_ns.append((start.stamp_ns, end.stamp_ns))
             self.rotations_rad.append(_relative_rotation(before, after))
 

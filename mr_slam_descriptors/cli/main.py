@@ -45,6 +45,8 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser("check", help="look for the usual mistakes in a recording")
     check.add_argument("recording", metavar="RECORDING", help=_RECORDING)
     _add_settings(check, ("mono", "calibration", "odometry"))
+    meaning = "save the calibration there, as the odometry has refined it"
+    check.add_argument("--write", type=Path, metavar="DIR", help=meaning)
     check.set_defaults(handler="check:check")
 
     evaluate = commands.add_parser("evaluate", help="score finished results against ground truth")

@@ -1,7 +1,9 @@
 """Checks what a rig's calibration files say, and builds a `Rig` from it."""
 
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from mr_slam_descriptors.recordings.extrinsics import (
 )
 from mr_slam_descriptors.recordings.intrinsics import read_camera
 from mr_slam_descriptors.recordings.keys import NOISE_KEYS
-from mr_slam_descriptors.recordings.rig_files import RigFiles
+from mr_slam_descriptors.recordings.rig_files import CAMERAS, RigFiles
 from mr_slam_descriptors.sensors.rig import DEFAULT_IMU_NOISE, ImuNoise, Rig
 
 # These limits catch typing errors and wrong units. They are wider than any usual rig needs.
@@ -29,6 +31,16 @@ class Calibration:
     rig: Rig
     sources: tuple[str, ...]  # per camera: where its calibration is written
     bit_depths: tuple[int | None, ...] = (None, None)  # per camera, where it is stated
+    topics: tuple[str, ...] = ()  # of the cameras and then the IMU; empty text where none is stated
+
+    @property
+    def further_entries(self) -> dict[str, dict[str, Any]]:
+        """What the files state beyond the rig, by sensor, as `write_calibration` takes it."""
+        names = [*CAMERAS[: len(self.rig.cameras)], "imu0"]
+        return {
+            name: {key: each for key, each in (("rostopic", topic), ("bit_depth", bits)) if each}
+            for name, topic, bits in zip_longest(names, self.topics, self.bit_depths)
+        }
 
     def check_size(self, camera: int, size: tuple[int, int], source: Path | str) -> None:
         """Refuse an image whose (width, height) is not that of its camera's calibration."""
@@ -83,7 +95,13 @@ def build_calibration(files: RigFiles, with_imu: bool) -> Calibration:
             accel_bias_m_s2=_accel_bias_m_s2(imu),
         )
     sources = tuple(section.source for section in sections)
-    return Calibration(files.path, rig, sources, tuple(map(_bit_depth, sections)))
+    return Calibration(
+        files.path,
+        rig,
+        sources,
+        tuple(map(_bit_depth, sections)),
+        (*files.image_topics, files.imu_topic),
+    )
 
 
 def _first_cameras_time_s(sections: list[Section], key: str) -> float:

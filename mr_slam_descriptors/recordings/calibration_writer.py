@@ -25,11 +25,7 @@ def write_calibration(
     `further` gives by sensor the entries that a rig does not hold, such as `rostopic`.
     """
     directory, further = Path(directory), further or {}
-    if present := yaml_files(directory):
-        raise InputError(
-            f"{directory}: holds {present[0].name}, which would be read together with the new "
-            "calibration; give a folder without YAML files"
-        )
+    check_free(directory)
     chain = {
         name: _camera_entries(camera, rig.has_imu)
         for name, camera in zip(CAMERAS, rig.cameras, strict=False)
@@ -45,6 +41,15 @@ def write_calibration(
             document = {name: own | further.get(name, {}) for name, own in sensors.items()}
             text = yaml.safe_dump(document, default_flow_style=None, sort_keys=False, width=120)
             (directory / file).write_text(text)
+
+
+def check_free(directory: Path) -> None:
+    """Refuse a folder whose files would be mixed with a new calibration."""
+    if present := yaml_files(directory):
+        raise InputError(
+            f"{directory}: holds {present[0].name}, which would be read together with the new "
+            "calibration; give a folder without YAML files"
+        )
 
 
 def _camera_entries(camera: Camera, has_imu: bool) -> Entries:

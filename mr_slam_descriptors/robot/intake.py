@@ -78,7 +78,7 @@ class Intake:
         self._images = Timeline[Frame](self._faults, "images")
         self._samples = Timeline[Sample](self._faults, f"{self._source} samples")
         self._frame_rhythm, self.sample_rhythm = FrameRhythm(), SampleRhythm()
-        self.pairing = StereoPairing()
+        self.pairing = StereoPairing(self._rig.cameras)
         self._last_sample: Sample | None = None
         self._playtime = Playtime()
         self._steps_ns: deque[int] = deque(maxlen=_PERIOD_STEPS)

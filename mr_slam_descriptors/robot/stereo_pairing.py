@@ -1,74 +1,65 @@
 """Pairs stereo images by their content, for drivers that put one camera a frame or two behind.
 
-Two cameras on one rig see the image change by the same amount at the same moment. So the lag
-between them is the one at which the two series of changes agree best.
+While the rig moves, only images of the same moment obey the epipolar geometry. So the pairs are
+tested now and then, and if they fail, the neighbouring images are tried.
 """
 
 from collections import deque
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
+from mr_slam_descriptors.robot.odometry.tracker import Tracker, epipolar_errors_px
+from mr_slam_descriptors.sensors.camera import Camera
 from mr_slam_descriptors.sensors.measurements import Frame
 
 _MAX_LAG = 2  # frames
-_LAGS = np.arange(-_MAX_LAG, _MAX_LAG + 1)
-_STRIDE_PX = 6  # the change is measured on a grid of pixels, which makes it nearly free
-_LEAST_CHANGE = 4.0  # in grey levels; noise and compression change a still image nearly as much
-# A longer memory resists chance agreement better, but follows a driver that slips more slowly.
-_MEMORY = 0.95
-# Another lag is adopted if it disagrees less than this share, over at least this many frames.
-_BETTER_SHARE, _LEAST_FRAMES = 0.25, 4
-# Disagreements are logarithms of ratios. Smaller ones are noise, and larger ones are exposure.
-_NOISE, _MOST = 0.02, 0.5
+# A test costs about as much as a frame. It is repeated soon if it has found another lag, because
+# one motion may happen to make up for an error of the calibration.
+_FRAMES_PER_TEST, _FRAMES_TO_CONFIRM = 20, 2
+_CORNERS, _MAX_EPIPOLAR_PX = 50, 0.7
+# Pairs pass if this many corners match. Another lag must pass, and match this many times more.
+_PASSING_MATCHES, _BETTER_FACTOR = 20, 1.6
 
 
 class StereoPairing:
-    def __init__(self) -> None:
+    def __init__(self, cameras: tuple[Camera, ...]) -> None:
         self.lag = 0  # the number of frames by which the second camera's images come late
-        self._frames: deque[Frame] = deque(maxlen=_MAX_LAG + 1)
+        self._cameras = cameras
+        self._frames: deque[Frame] = deque(maxlen=2 * _MAX_LAG + 1)
         self._held = 0  # the newest frames, which wait for their partners
-        self._last_grids: list[np.ndarray] = []
-        self._log_changes: deque[list[float]] = deque(maxlen=_MAX_LAG + 2)
-        self._disagreements, self._compared = np.zeros(len(_LAGS)), 0
+        self._proposed_lag, self._frames_to_test = 0, 2 * _MAX_LAG + 1
 
     def add(self, frame: Frame) -> list[Frame]:
         """Take the next frame, and return those whose true partners have now come."""
         self._frames.append(frame)
         self._held += 1
-        self._compare(frame)
+        self._frames_to_test -= 1
+        if self._frames_to_test == 0:
+            best = self._best_lag()
+            if best == self._proposed_lag:
+                self.lag = best
+            self._proposed_lag = best
+            self._frames_to_test = _FRAMES_PER_TEST if best == self.lag else _FRAMES_TO_CONFIRM
         ages = range(self._held - 1, max(self.lag, 0) - 1, -1)
         self._held -= len(ages)
-        return [self._paired(age) for age in ages]
+        return [self._paired(age, self.lag) for age in ages]
 
-    def _paired(self, age: int) -> Frame:
-        frame, partner_age = self._frames[-1 - age], age - self.lag
-        if self.lag == 0:
-            return frame
-        known = partner_age < len(self._frames)
-        second = self._frames[-1 - partner_age].images[1:] if known else ()
-        return replace(frame, images=(frame.images[0], *second))
+    def _paired(self, age: int, lag: int) -> Frame:
+        """Return a recent frame with the second image that this lag gives it."""
+        frame, partner = self._frames[-1 - age], self._frames[-1 - age + lag]
+        return replace(frame, images=(frame.images[0], *partner.images[1:]))
 
-    def _compare(self, frame: Frame) -> None:
-        """Add a frame's changes to the disagreement at each lag, and adopt a far better lag."""
-        grids = [np.ascontiguousarray(each[::_STRIDE_PX, ::_STRIDE_PX]) for each in frame.images]
-        last, self._last_grids = self._last_grids, grids
-        if len(last) < 2 or len(grids) < 2:
-            self._log_changes.clear()
-            return
-        changes = [cv2.norm(a, b, cv2.NORM_L1) / a.size for a, b in zip(last, grids, strict=True)]
-        if min(changes) < _LEAST_CHANGE:
-            self._log_changes.clear()
-            return
-        self._log_changes.append(np.log(changes).tolist())
-        if len(self._log_changes) < _MAX_LAG + 2:
-            return
-        first, second = np.diff(self._log_changes, axis=0)[::-1].T  # the newest comes first
-        differences = first[_LAGS.clip(min=0)] - second[(-_LAGS).clip(min=0)]
-        self._disagreements *= _MEMORY
-        self._disagreements += np.abs(differences).clip(_NOISE, _MOST) ** 2
-        self._compared += 1
-        best, present = self._disagreements.argmin(), self._disagreements[self.lag + _MAX_LAG]
-        if self._compared >= _LEAST_FRAMES and self._disagreements[best] < _BETTER_SHARE * present:
-            self.lag = int(_LAGS[best])
+    def _best_lag(self) -> int:
+        """Return the present lag, unless another clearly fits the middle frame better."""
+        present = self._matches(self.lag)
+        if present * _BETTER_FACTOR > _CORNERS or len(self._paired(_MAX_LAG, self.lag).images) < 2:
+            return self.lag
+        matches, lag = max((self._matches(lag), lag) for lag in range(-_MAX_LAG, _MAX_LAG + 1))
+        return lag if matches >= max(_PASSING_MATCHES, _BETTER_FACTOR * present) else self.lag
+
+    def _matches(self, lag: int) -> int:
+        frame, tracker = self._paired(_MAX_LAG, lag), Tracker(self._cameras, _CORNERS)
+        tracker.track(frame, np.eye(3))
+        errors_px = epipolar_errors_px(self._cameras, tracker.observe(frame).bearings)
+        return int(np.count_nonzero(errors_px < _MAX_EPIPOLAR_PX))

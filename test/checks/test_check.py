@@ -1,5 +1,6 @@
 """Each of the usual mistakes, planted in a real clip."""
 
+import re
 import shutil
 
 import numpy as np
@@ -7,13 +8,15 @@ import pytest
 import yaml
 
 from mr_slam_descriptors.checks.inspection import inspect
+from mr_slam_descriptors.checks.trial_run import TrialRun
 from mr_slam_descriptors.numerics.geometry import from_vector
+from mr_slam_descriptors.recordings.calibration import read_calibration
 from mr_slam_descriptors.recordings.recording import open_recording
 from mr_slam_descriptors.recordings.truth import read_truths
 from mr_slam_descriptors.settings import Settings
 
 from links import write_drifting_odometry
-from programs import CLIPS, mr_slam
+from programs import CLIPS, mr_slam, shared_tool
 
 
 def excerpt(clip, root, frames):
@@ -58,7 +61,8 @@ def late_imu(by_ns):
 
 
 def findings(root, **settings):
-    found = inspect(open_recording(root, Settings(**settings)), lambda _: None)
+    recording = open_recording(root, Settings(**settings))
+    found = inspect(recording, TrialRun(recording.calibration.rig), lambda _: None)
     return [f"{each.fact}: {each.fix}" for each in found]
 
 
@@ -92,9 +96,71 @@ def test_a_planted_mistake_is_named_and_nothing_else_is(clips, tmp_path, clip, f
     assert words in finding
 
 
-@pytest.mark.parametrize("clip", [*CLIPS, "MH_01_stereo"])
+@pytest.mark.parametrize(
+    "clip",
+    [
+        "MH_05",
+        *(pytest.param(c, marks=pytest.mark.acceptance) for c in (*CLIPS[:2], "MH_01_stereo")),
+    ],
+)
 def test_the_clean_clips_pass(clips, clip):
-    assert "no problem(s) found" in mr_slam("check", clips / clip).stdout
+    assert findings(clips / clip) == []
+
+
+def mishap(kind, clip, folder):
+    shared_tool("mishaps.py", kind, clip, folder)
+    return folder
+
+
+SENSOR_FAULTS = {
+    "accelerometer_bias": r"accelerometer is off by 0\.4",
+    "clock_drift": r"drifts .* \+(29|30|31) ms",
+    "focal_error": r"focal length is off by \+[12]\.",
+    "image_jitter": r"jitter by (3\.[7-9]|4\.[0-2]) ms",
+    "imu_bursts": "in batches, every 20 ms",
+    "mount_error": r"rotated by (2\.[7-9]|3\.[0-3]) degrees",
+    "noise_inflated": "states up to",
+    "saturation": "saturates at 4 g",
+    "vibration": "vibrates",
+    "darkness": r"For [12]\.. s .* too few corners",
+    "own_body": "of the corners stay put",
+    "rolling_shutter": r"readout time is \+(28|29|30|31) ms",
+}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(k, marks=[pytest.mark.acceptance] * (k != "clock_drift")) for k in SENSOR_FAULTS],
+)
+def test_a_fault_of_real_hardware_is_named_with_its_size(clips, tmp_path, kind):
+    (finding,) = findings(mishap(kind, clips / "MH_03", tmp_path / "faulty"))
+    assert re.search(SENSOR_FAULTS[kind], finding)
+
+
+def test_the_refined_calibration_leaves_nothing_to_find(clips, tmp_path):
+    faulty = excerpt(clips / "MH_03", tmp_path / "short/mav0", 300).parent
+    truth = "mav0/state_groundtruth_estimate0"
+    (faulty / truth).symlink_to(clips / "MH_03" / truth)
+    for kind in ("imu_scale", "accelerometer_bias_large", "mount_error", "focal_error"):
+        faulty = mishap(kind, faulty, tmp_path / kind)
+    edit_camera(lambda _: {"rostopic": "/left"})(faulty / "mav0")
+    printed = mr_slam("check", faulty, "--write", tmp_path / "rig", status=1).stdout
+    assert printed.count("Problem") >= 2
+    refined = read_calibration(tmp_path / "rig")
+    assert refined.topics[0] == "/left"
+    assert refined.rig.cameras[0].intrinsics[0] == pytest.approx(458.7, rel=0.01)
+    assert findings(faulty, calibration=str(tmp_path / "rig"), override_calibration=True) == []
+    assert (
+        "holds camchain.yaml"
+        in mr_slam("check", faulty, "--write", tmp_path / "rig", status=1).stderr
+    )
+
+
+@pytest.mark.acceptance
+def test_a_parked_robot_blames_nothing_but_its_bias(clips, tmp_path):
+    not_checked, bias = findings(mishap("parked_with_bias", clips / "MH_01_stereo", tmp_path / "p"))
+    assert "turns too little" in not_checked
+    assert "accelerometer is off by 0.6" in bias
 
 
 def test_a_wrong_size_fails_with_its_fix(clips, tmp_path):

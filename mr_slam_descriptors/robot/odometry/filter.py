@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mr_slam_descriptors.numerics.geometry import skew
+from mr_slam_descriptors.numerics.geometry import angle_rad, inverse, skew
 from mr_slam_descriptors.robot.odometry import (
     calibration_error,
     camera_clock,
@@ -42,6 +42,7 @@ _IMU_PRIORS = (
     Group(inertial.GYRO_GAIN, 0.002, 0.03),
     Group(inertial.ACCEL_GAIN, 0.005, 0.03),
 )
+_CLEAR_TURN_RAD = 0.03  # far more than vibration or the gyroscope's noise gives within the window
 # This prior on (x, y, inverse depth) is loose, so that a landmark's observations alone place it.
 _LANDMARK_SIGMAS = np.array([0.05, 0.05, 1.0])
 
@@ -116,6 +117,13 @@ class Filter:
     def motion_covariance(self) -> np.ndarray:
         return self.covariance[self.motion_rows, self.motion_rows]
 
+    @property
+    def barely_moves(self) -> bool:
+        """Whether the window shows neither the parallax for a landmark nor a clear turn."""
+        poses = self.window.T_odom_imu
+        turned_rad = float(angle_rad(inverse(poses[0]) @ poses[-1]))
+        return not len(self._ids) and turned_rad < _CLEAR_TURN_RAD
+
     def predict(self, imu: SampleBuffer, stamp_ns: int) -> None:
         """Propagate the state and its covariance to `stamp_ns`, which is on the IMU's clock."""
         stamp_ns = max(stamp_ns, self.state.stamp_ns)
@@ -127,7 +135,7 @@ class Filter:
         self._transform(self.motion_rows, transition, rows)
         self.covariance[rows, rows] += process_noise
 
-    def add_clone(self, frame: TrackedFrame) -> None:
+    def add_clone(self, frame: TrackedFrame, at_rest: bool = False) -> None:
         """Clone the IMU's pose at a frame, and marginalise what is no longer needed.
 
         That is the oldest clone if the window is full, and the landmarks whose tracks have ended.
@@ -150,8 +158,9 @@ class Filter:
         self.covariance = self.covariance.take(order, axis=0).take(order, axis=1)
         self._ids, self._points = self._ids[tracked], self._points[tracked]
         self._anchors = self._anchors[tracked]
-        self.window.append(frame, self.state.T_odom_imu, self.w_imu)
-        self._couple_newest_clone_to_clock(frame)
+        self.window.append(frame, self.state.T_odom_imu, np.zeros(3) if at_rest else self.w_imu)
+        if not at_rest:  # the rates of a resting IMU are only noise, and show nothing of the clock
+            self._couple_newest_clone_to_clock(frame)
 
     def observe_landmarks(self) -> tuple[np.ndarray, LandmarkFit]:
         """Return the landmarks' rows in the window, and their fit to their new observations."""
@@ -180,16 +189,22 @@ class Filter:
         rows = slice(self.imu_rows.start - 6, self.imu_rows.start + 9)
         self.covariance[rows, rows] += sqrt_noise @ sqrt_noise.T
 
-    def normal_equations(self, fit: LandmarkFit, weights: np.ndarray) -> NormalEquations:
+    def normal_equations(
+        self, fit: LandmarkFit, weights: np.ndarray, at_rest: bool
+    ) -> NormalEquations:
         """Return the normal equations of the tracks whose weight is positive.
 
         `fit` must start with the state's landmarks, in order. Its other tracks are marginalised.
+        A camera `at_rest` shows nothing of its calibration, which would follow the IMU's noise.
         """
         used = weights > 0
         landmarks = self._landmark_rows()[used[: len(self._ids)]]
         shared, couplings, own = self.window.normal_equations(
             fit.subset(used), weights[used], len(landmarks)
         )
+        if at_rest:
+            terms = slice(self.window.calibration.size)
+            shared[terms] = shared[:, terms] = couplings[:, :, terms] = 0
         size = len(self.covariance)
         shared_rows = slice(_CLOCK.stop, self.clone_rows.stop)  # the calibration and the clones
         information, gradient = np.zeros((size, size)), np.zeros(size)

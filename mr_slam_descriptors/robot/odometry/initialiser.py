@@ -76,7 +76,7 @@ class Initialiser:
         if len(frame.ids) < _MIN_TRACKS:
             self._frames, self.doubt = [], BLIND
             return None
-        if self.doubt == BLIND:
+        if len(self._frames) == 1:
             self.doubt = UNSCALED
         if stationary_since_ns is not None:
             return self._initialise_static(

@@ -202,7 +202,8 @@ class Odometry:
             self._spectrum_ns = now_ns
             recent = self.samples.between(now_ns - _SPECTRUM_PERIOD_NS, now_ns)
             self._filter.noise_estimator.add_samples(recent)
-        self._filter.add_clone(tracked)
+        at_rest = stationary_since_ns is not None or self._filter.barely_moves
+        self._filter.add_clone(tracked, at_rest)
         self._waited = (
             not self._waited
             and self._health.trusted

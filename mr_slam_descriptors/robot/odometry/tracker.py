@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mr_slam_descriptors.numerics.geometry import inverse, unit
+from mr_slam_descriptors.numerics.geometry import inverse, skew, unit
 from mr_slam_descriptors.numerics.pyramid import Pyramid, build_pyramid
 from mr_slam_descriptors.robot.odometry import alignment
 from mr_slam_descriptors.robot.odometry.corners import find_corners
@@ -47,6 +47,15 @@ class TrackedFrame:
     bearings: np.ndarray  # (N, cameras, 3), NaN where the second camera has no match
     pyramid: Pyramid  # of the first camera
     jitter_ns: int = 0  # as in `Frame`
+
+
+def epipolar_errors_px(cameras: tuple[Camera, ...], bearings: np.ndarray) -> np.ndarray:
+    """Return how far stereo matches (N, 2, 3) are from their epipolar planes."""
+    first, second = cameras
+    T_second_first = inverse(second.T_imu_cam) @ first.T_imu_cam
+    essential = skew(T_second_first[:3, 3]) @ T_second_first[:3, :3]
+    normals = unit(bearings[:, 0] @ essential.T)
+    return np.abs((normals * bearings[:, 1]).sum(axis=1)) / second.pixel_rad
 
 
 class Tracker:
@@ -121,9 +130,8 @@ class Tracker:
         at_infinity = self._tracks["bearing"] @ T_second_first[:3, :3].T
         expected = at_infinity + self._tracks["disparity"]
         _, bearings, _ = self._search(second, build_pyramid(image), expected)
-        normals = unit(np.cross(T_second_first[:3, 3], at_infinity))
-        off_plane_px = np.abs((normals * bearings).sum(axis=1)) / second.pixel_rad
-        found = off_plane_px < _MAX_EPIPOLAR_PX
+        pairs = np.stack([self._tracks["bearing"], bearings], axis=1)
+        found = epipolar_errors_px(self._cameras, pairs) < _MAX_EPIPOLAR_PX
         bearings[~found] = np.nan
         self._tracks["disparity"][found] = (bearings - at_infinity)[found]
         return bearings

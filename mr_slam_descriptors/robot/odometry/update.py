@@ -53,7 +53,7 @@ class UpdateResult:
     large_residuals: bool  # most tracks were far from where the IMU predicted them
     zero_velocity: bool  # a zero-velocity update was applied
     motion_denied: bool  # the images stand still, and nothing but the IMU says that the robot moves
-    tracks: int  # in the newest clone
+    tracks: int  # that the two newest clones share
 
 
 def can_wait(filter_: Filter) -> bool:
@@ -81,7 +81,8 @@ def update(
     weights = np.concatenate([_robust_weights(slam_fit, noise_rad), track_weights])
     window.first_unused[rows] = len(window.clones)
 
-    equations = filter_.normal_equations(fit, weights)
+    at_rest = stationary_since_ns is not None or filter_.barely_moves
+    equations = filter_.normal_equations(fit, weights, at_rest)
     zero_velocity = None
     if stationary_since_ns is not None:
         zero_velocity = _add_zero_velocity(filter_, stationary_since_ns, equations)
@@ -100,7 +101,7 @@ def update(
         large_residuals=large_residuals,
         zero_velocity=bool(zero_velocity),
         motion_denied=zero_velocity is False and len(slam_rows) < _MIN_TRACKS_FOR_MEDIAN,
-        tracks=len(window.clones[-1].ids),
+        tracks=int(window.observed[:, -2:].all(axis=1).sum()),
     )
 
 
