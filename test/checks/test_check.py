@@ -149,7 +149,7 @@ def test_the_refined_calibration_leaves_nothing_to_find(clips, tmp_path):
     refined = read_calibration(tmp_path / "rig")
     assert refined.topics[0] == "/left"
     assert refined.rig.cameras[0].intrinsics[0] == pytest.approx(458.7, rel=0.01)
-    assert findings(faulty, calibration=str(tmp_path / "rig"), override_calibration=True) == []
+    mr_slam("check", f"ada={faulty}", "--calibration", f"ada={tmp_path / 'rig'}")
     assert (
         "holds camchain.yaml"
         in mr_slam("check", faulty, "--write", tmp_path / "rig", status=1).stderr
