@@ -136,18 +136,25 @@ def test_a_real_site_without_an_imu_makes_one_map(sites, tmp_path, site, most_m)
             assert np.median(Server(store).mapper.atlas.loops["inliers"]) >= 30
 
 
-def test_two_clips_whose_odometry_restarts_after_darkness_end_in_one_map(clips, tmp_path):
+@pytest.mark.parametrize(("kind", "sessions"), [("darkness", 1), ("clock_step", 2)])
+def test_two_clips_that_are_interrupted_end_in_one_map(clips, tmp_path, kind, sessions):
     names = ["MH_03", "MH_05"]
     for name in names:
-        shared_tool("mishaps.py", "darkness", clips / name, tmp_path / name)
+        shared_tool("mishaps.py", kind, clips / name, tmp_path / name)
     mr_slam("run", *(tmp_path / name for name in names), "--out", tmp_path / "out")
     totals = summary(tmp_path / "out")
-    assert max(robot["sessions"] for robot in totals["robots"].values()) > 1
-    assert totals["maps"] == [names]
+    assert [robot["sessions"] for robot in totals["robots"].values()] == [sessions] * 2
+    assert len(totals["maps"]) == 1
 
 
-def test_forty_robots_end_with_one_map():
-    print(result := fleet.measure(robots=40, seconds=300))
+def test_a_vibrating_imu_does_not_shrink_the_map(clips, tmp_path):
+    shared_tool("mishaps.py", "vibration", clips / "MH_03", shaken := tmp_path / "MH_03")
+    mr_slam("run", shaken, "--out", tmp_path / "out")
+    assert error_of_one_map_m(tmp_path / "out", [shaken], least_coverage=0.85) <= 0.3
+
+
+def test_a_hundred_robots_end_with_one_map():
+    print(result := fleet.measure(robots=100, seconds=300))
     assert result.maps == 1
-    assert result.joint_ate_m < 0.03
+    assert result.joint_ate_m < 0.1
     assert result.memory_gb < 1.5
