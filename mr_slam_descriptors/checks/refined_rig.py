@@ -12,7 +12,7 @@ from mr_slam_descriptors.robot.odometry.calibration_error import (
     corrected_bearing,
 )
 from mr_slam_descriptors.robot.odometry.camera_clock import OFFSET
-from mr_slam_descriptors.robot.odometry.filter import Filter
+from mr_slam_descriptors.robot.odometry.self_calibration import SelfCalibration
 from mr_slam_descriptors.sensors.camera import Camera
 from mr_slam_descriptors.sensors.rig import Rig
 
@@ -20,17 +20,17 @@ _GRID = np.linspace(0.05, 0.95, 15)  # of the image's sides, where the lens is f
 _LEAST_READOUT_S = 0.002  # a shorter estimate is taken for a global shutter
 
 
-def refined_rig(rig: Rig, filter_: Filter) -> Rig:
+def refined_rig(rig: Rig, found: SelfCalibration) -> Rig:
     """Return the rig for which a filter that ran on `rig` would have nothing left to correct."""
-    intrinsics, calibration = filter_.state.intrinsics, filter_.window.calibration
+    intrinsics, calibration = found.imu, found.cameras
     gain = np.eye(6) + intrinsics.gain_error
     offset = intrinsics.bias + intrinsics.gain_error @ intrinsics.usual_reading
     readout_s = rig.readout_s + calibration[0, READOUT]
     return replace(
         rig,
         cameras=tuple(map(_refined_camera, rig.cameras, calibration)),
-        imu_noise=filter_.noise_estimator.lasting_noise,
-        time_shift_ns=rig.time_shift_ns + round(1e9 * filter_.clock.terms[OFFSET]),
+        imu_noise=found.noise,
+        time_shift_ns=rig.time_shift_ns + round(1e9 * found.clock.terms[OFFSET]),
         readout_s=readout_s if readout_s > _LEAST_READOUT_S else 0.0,
         gyro_gain=gain[:3, :3] @ rig.gyro_gain,
         accel_gain=gain[3:, 3:] @ rig.accel_gain,

@@ -12,7 +12,6 @@ from mr_slam_descriptors.checks.trial_run import TrialRun
 from mr_slam_descriptors.protocol.faults import Fault
 from mr_slam_descriptors.robot.odometry import camera_clock
 from mr_slam_descriptors.robot.odometry.calibration_error import EXTRINSICS, FOCAL_LENGTH, READOUT
-from mr_slam_descriptors.robot.odometry.filter import Filter
 from mr_slam_descriptors.robot.odometry.imu_intrinsics import ImuIntrinsics
 
 _MAX_DOUBTED_S = 1.0
@@ -38,11 +37,11 @@ def check_sensors(trial: TrialRun) -> Iterator[Finding]:
             fact = f"For {doubted_ns * 1e-9:.1f} s the odometry cannot be trusted: {doubt.reason}"
             yield Finding(fact, _FIXES[doubt.fault])
     yield from _check_drivers(trial)
-    if filter_ := trial.odometry.settled_filter:
-        yield from _check_clock(trial, filter_)
-        yield from _check_imu(filter_.state.intrinsics)
+    if found := trial.odometry.calibration.settled:
+        yield from _check_clock(trial, found.clock.terms)
+        yield from _check_imu(found.imu)
         yield from _check_noise(trial)
-        yield from _check_cameras(filter_.window.calibration)
+        yield from _check_cameras(found.cameras)
 
 
 def _check_drivers(trial: TrialRun) -> Iterator[Finding]:
@@ -60,8 +59,7 @@ def _check_drivers(trial: TrialRun) -> Iterator[Finding]:
         )
 
 
-def _check_clock(trial: TrialRun, filter_: Filter) -> Iterator[Finding]:
-    terms = filter_.clock.terms
+def _check_clock(trial: TrialRun, terms: np.ndarray) -> Iterator[Finding]:
     offset_s, drift = terms[camera_clock.OFFSET], terms[camera_clock.DRIFT]
     drifted_s = drift * trial.playtime.elapsed_ns * 1e-9
     if abs(drift) > _MAX_DRIFT and abs(drifted_s) > _MAX_DRIFTED_S:

@@ -41,6 +41,5 @@ class TrialRun:
             self.jitters_ns.append(frame.jitter_ns)
             if doubt := self.odometry.doubt:
                 self.doubted_ns[doubt] += step_ns
-            if filter_ := self.odometry.settled_filter:
-                noise = filter_.noise_estimator.lasting_noise
-                self.noise_densities.append(noise.as_array()[:2].tolist())
+            if found := self.odometry.calibration.settled:
+                self.noise_densities.append(found.noise.as_array()[:2].tolist())

@@ -41,10 +41,10 @@ def check(arguments: Namespace) -> int:
 
 
 def _write_refined(directory: Path, calibration: Calibration, trial: TrialRun) -> None:
-    if not (filter_ := trial.odometry.settled_filter):
+    if not (found := trial.odometry.calibration.settled):
         raise InputError(
             f"{directory}: nothing was written, as the odometry never ran for long; fix the "
             "problems above, and record half a minute in which the rig moves about each axis"
         )
-    write_calibration(directory, refined_rig(trial.rig, filter_), calibration.further_entries)
+    write_calibration(directory, refined_rig(trial.rig, found), calibration.further_entries)
     print(f"The refined calibration is in {directory}; give it with --calibration")

@@ -35,7 +35,7 @@ class _StampedImage(NamedTuple):
 
 
 class FrameAssembler:
-    """Pairs the images of two cameras by their nearest stamps.
+    """Pairs the images of two cameras whose stamps are close.
 
     An image of cam0 whose partner never comes becomes a mono frame. Such an image of cam1 is
     dropped.

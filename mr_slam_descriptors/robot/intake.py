@@ -72,7 +72,7 @@ class Intake:
 
     def finish(self) -> None:
         """Count the frames that still wait for samples as skipped."""
-        self._skip_uncovered(len(self._frames))
+        self._skip_uncovered(len(self._frames) + self.pairing.held)
 
     def _begin_timelines(self) -> None:
         self._images = Timeline[Frame](self._faults, "images")
@@ -95,21 +95,12 @@ class Intake:
         for each in self._images.admit(frame):
             self._count_missing(each.stamp_ns)
             timed = replace(each, jitter_ns=self._frame_rhythm.jitter_ns(each.stamp_ns))
-            self._frames += self._paired(timed) if len(self._rig.cameras) > 1 else [timed]
+            self._frames += self.pairing.add(timed) if len(self._rig.cameras) > 1 else [timed]
             self._unused += 1
             self._badly_stamped = 0
         while len(self._frames) > _MAX_WAITING_FRAMES:
             self._frames.popleft()
             self._skip_uncovered(1)
-
-    def _paired(self, frame: Frame) -> list[Frame]:
-        """Return the frames whose stereo pairs are now complete."""
-        lag = self.pairing.lag
-        frames = self.pairing.add(frame)
-        if self.pairing.lag != lag:
-            reason = f"the second camera's images turn out to be {self.pairing.lag} frame(s) late"
-            self._odometry.restart(reason)
-        return frames
 
     def _count_missing(self, stamp_ns: int) -> None:
         """Count the frames that are missing before this stamp, going by the usual frame period."""

@@ -9,13 +9,14 @@ _FITTED_FRAMES = 200
 # A stamp that is further from the line than this share of a period keeps its own time.
 _MAX_JITTER_PERIODS = 0.4
 # The fit starts again after this many such stamps. Each stamp that fits takes a little off.
-_MAX_MISSES, _MISS_DECAY = 3, 0.2
+_MAX_OUTLIERS, _OUTLIER_DECAY = 3, 0.2
 
 # An IMU's period is measured over up to this many samples. That is done first after a few, and then
 # less and less often.
 _MEASURED_SAMPLES, _FIRST_SAMPLES = 1000, 40
 # Samples count as batched if over a third of their steps are shorter than this share of a period.
 _BATCH_STEP_PERIODS, _BATCH_STEP_SHARE = 0.3, 1 / 3
+_MAX_BATCH_NS = 120_000_000  # a longer step is a gap
 _PERIOD_MARGIN = 1.005  # restored times run this much too slowly, so that each batch resets them
 
 
@@ -23,7 +24,7 @@ class FrameRhythm:
     """Fits a line to a camera's stamps by recursive least squares, across dropped frames too."""
 
     def __init__(self) -> None:
-        self._count, self._misses = 0, 0.0
+        self._count, self._outliers = 0, 0.0
         self._last_ns, self._last_jitter_ns, self._period_ns = 0, 0.0, 0.0
 
     def jitter_ns(self, stamp_ns: int) -> int:
@@ -35,12 +36,12 @@ class FrameRhythm:
             periods = max(round(step_ns / self._period_ns), 1)
             residual_ns = step_ns - periods * self._period_ns
             if abs(residual_ns) > _MAX_JITTER_PERIODS * self._period_ns:
-                self._misses += 1
-                if self._misses > _MAX_MISSES or self._count < _MAX_MISSES:
-                    self._count, self._misses = 1, 0
+                self._outliers += 1
+                if self._outliers > _MAX_OUTLIERS or self._count < _MAX_OUTLIERS:
+                    self._count, self._outliers = 1, 0
                     self._last_ns, self._last_jitter_ns = stamp_ns, 0
                 return 0
-            self._misses = max(self._misses - _MISS_DECAY, 0)
+            self._outliers = max(self._outliers - _OUTLIER_DECAY, 0)
             n = min(self._count + 1, _FITTED_FRAMES)
             jitter_ns = residual_ns * (1 - 2 * (2 * n - 1) / (n * (n + 1)))
             self._period_ns += residual_ns * 6 / (n * (n + 1) * periods)
@@ -77,7 +78,9 @@ class SampleRhythm:
     def _measure(self) -> None:
         steps_ns = np.diff(np.array(self._stamps_ns))
         # Gaps and steps of the clock say nothing of the period.
-        steps_ns = steps_ns[(steps_ns >= 0) & (steps_ns <= 3 * np.quantile(steps_ns, 0.97))]
+        steps_ns = steps_ns[(steps_ns >= 0) & (steps_ns <= _MAX_BATCH_NS)]
+        if not len(steps_ns):
+            return
         long = np.flatnonzero(steps_ns >= _BATCH_STEP_PERIODS * steps_ns.mean())
         self.batch_ns = 0
         if 1 < len(long) < (1 - _BATCH_STEP_SHARE) * len(steps_ns):

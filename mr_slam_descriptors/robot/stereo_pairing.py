@@ -14,36 +14,63 @@ from mr_slam_descriptors.sensors.camera import Camera
 from mr_slam_descriptors.sensors.measurements import Frame
 
 _MAX_LAG = 2  # frames
-# A test costs about as much as a frame. It is repeated soon if it has found another lag, because
-# one motion may happen to make up for an error of the calibration.
+# A test costs about as much as a frame. It is repeated soon while the pairs are in question.
 _FRAMES_PER_TEST, _FRAMES_TO_CONFIRM = 20, 2
-_CORNERS, _MAX_EPIPOLAR_PX = 50, 0.7
+_CORNERS, _MAX_EPIPOLAR_PX = 50, 1.0
 # Pairs pass if this many corners match. Another lag must pass, and match this many times more.
 _PASSING_MATCHES, _BETTER_FACTOR = 20, 1.6
 
 
 class StereoPairing:
+    """Holds the last few frames, and gives each first image its true partner."""
+
     def __init__(self, cameras: tuple[Camera, ...]) -> None:
         self.lag = 0  # the number of frames by which the second camera's images come late
+        self.held = 0  # the newest frames, which wait for their partners
         self._cameras = cameras
         self._frames: deque[Frame] = deque(maxlen=2 * _MAX_LAG + 1)
-        self._held = 0  # the newest frames, which wait for their partners
-        self._proposed_lag, self._frames_to_test = 0, 2 * _MAX_LAG + 1
+        self._frames_to_test, self._in_question = 2 * _MAX_LAG + 1, False
+        self._proposal = 0, False  # the last other lag that won, and whether the image moved down
 
     def add(self, frame: Frame) -> list[Frame]:
-        """Take the next frame, and return those whose true partners have now come."""
+        """Take the next frame, and return those whose true partners have now come.
+
+        While another lag fits better but is not confirmed, frames have only their first image.
+        """
         self._frames.append(frame)
-        self._held += 1
+        self.held += 1
         self._frames_to_test -= 1
         if self._frames_to_test == 0:
-            best = self._best_lag()
-            if best == self._proposed_lag:
+            self._test()
+        ages = range(self.held - 1, max(self.lag, 0) - 1, -1)
+        self.held -= len(ages)
+        frames = [self._paired(age, self.lag) for age in ages]
+        if self._in_question:
+            return [replace(each, images=each.images[:1]) for each in frames]
+        return frames
+
+    def _test(self) -> None:
+        """Adopt a lag that wins while the image moves both up and down.
+
+        One of these motions may only make up for a tilt that the calibration lacks.
+        """
+        best = self._best_lag()
+        if best != self.lag:
+            downwards = self._moves_down()
+            if self._proposal == (best, not downwards):
                 self.lag = best
-            self._proposed_lag = best
-            self._frames_to_test = _FRAMES_PER_TEST if best == self.lag else _FRAMES_TO_CONFIRM
-        ages = range(self._held - 1, max(self.lag, 0) - 1, -1)
-        self._held -= len(ages)
-        return [self._paired(age, self.lag) for age in ages]
+            self._proposal = best, downwards
+        self._in_question = best != self.lag
+        self._frames_to_test = _FRAMES_TO_CONFIRM if self._in_question else _FRAMES_PER_TEST
+
+    def _moves_down(self) -> bool:
+        tracker, views = Tracker(self._cameras[:1], _CORNERS), []
+        for age in (_MAX_LAG, _MAX_LAG - 1):
+            tracker.track(self._frames[-1 - age], np.eye(3))
+            views.append(tracker.observe(self._frames[-1 - age]))
+        _, before, after = np.intersect1d(views[0].ids, views[1].ids, return_indices=True)
+        falls = views[1].bearings[after, 0, 1] - views[0].bearings[before, 0, 1]
+        return bool(np.sign(falls).sum() > 0)
 
     def _paired(self, age: int, lag: int) -> Frame:
         """Return a recent frame with the second image that this lag gives it."""

@@ -76,7 +76,7 @@ class Mapper:
     def add(self, message: Uplink, hurried: bool = False) -> None:
         """Map the next message of a session.
 
-        A `hurried` mapper is behind its fleet, so it leaves out work that can be made up for later.
+        A `hurried` mapper is behind its fleet, so it searches and adjusts less often.
         """
         if message.keyframe is None:
             self._end_streams(message.robot)

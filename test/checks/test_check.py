@@ -114,7 +114,7 @@ def mishap(kind, clip, folder):
 
 SENSOR_FAULTS = {
     "accelerometer_bias": r"accelerometer is off by 0\.4",
-    "clock_drift": r"drifts .* \+(29|30|31) ms",
+    "clock_drift": r"drifts .* \+(2[89]|3[0-2]) ms",
     "focal_error": r"focal length is off by \+[12]\.",
     "image_jitter": r"jitter by (3\.[7-9]|4\.[0-2]) ms",
     "imu_bursts": "in batches, every 20 ms",

@@ -89,7 +89,12 @@ def push(**errors):
     ("fault", "duration_s", "reason", "counter"),
     [
         (cover, 4, "too few corners", "blind_frames"),
-        (lambda item: [item] * isinstance(item, ImuSample), 4, "too few corners", "blind_frames"),
+        (
+            lambda item: [item] * isinstance(item, ImuSample),
+            4,
+            "camera was silent",
+            "interrupted_frames",
+        ),
         (lambda item: [item] * isinstance(item, Frame), 1, "IMU was silent", "interrupted_frames"),
         (push(accel_m_s2=[0, 12, 0]), 1.0, "contradict", "contradicted_frames"),
         (push(gyro_rad_s=[0, 0, 1]), 0.3, "contradict", "contradicted_frames"),

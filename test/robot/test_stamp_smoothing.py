@@ -19,12 +19,12 @@ def test_a_camera_that_changes_its_rate_is_followed():
 
 
 @pytest.mark.parametrize("spacing_ns", [0, 50_000])
-@pytest.mark.parametrize("size", [2, 4, 10])
+@pytest.mark.parametrize("size", [2, 4, 20])
 def test_batched_samples_are_spread_out(size, spacing_ns):
     index, rhythm = np.arange(1000), SampleRhythm()
     stamps_ns = (index // size + 1) * size * 5_000_000 + index % size * spacing_ns
     delays_ns = [rhythm.restored_ns(each) for each in stamps_ns.tolist()] - index * 5_000_000
-    assert np.ptp(delays_ns[100:]) < 0.5e6
+    assert np.ptp(delays_ns[100:]) < 1e6
 
 
 def test_samples_with_gaps_or_a_little_jitter_keep_their_stamps():

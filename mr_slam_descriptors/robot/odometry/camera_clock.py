@@ -30,6 +30,8 @@ class Stamped(Protocol):
 
 @dataclass(frozen=True)
 class CameraClock:
+    """An estimate of the terms that take a frame's stamp to its time."""
+
     terms: np.ndarray = field(default_factory=lambda: np.zeros(SIZE))
 
     def imu_time_ns(self, frame: Stamped) -> int:

@@ -50,12 +50,17 @@ class Health:
     def __init__(self, start_ns: int) -> None:
         self.trusted = True  # the images confirmed the last update
         self.doubt: Doubt | None = None  # why they did not, if that is worth reporting
-        self.start_ns = self._trusted_ns = start_ns
+        self._trusted_ns = self._last_ns = start_ns
         self._contradictions, self._denials = 0.0, 0
 
     def failure(self, filter_: Filter, result: UpdateResult, stamp_ns: int) -> Doubt | None:
         """Record an update, and return the reason to reset the filter, or None if there is none."""
         untrusted_ns = stamp_ns - self._trusted_ns
+        pause_ns, self._last_ns = stamp_ns - self._last_ns, stamp_ns
+        if pause_ns > _MAX_UNTRUSTED_NS:
+            return Doubt(
+                Fault.INTERRUPTED_FRAMES, f"the camera was silent for {pause_ns * 1e-9:.1f} s"
+            )
         if untrusted_ns > _MAX_UNTRUSTED_NS:
             return self.doubt or BLIND
         enough_tracks = len(result.inliers) >= _MIN_TRACKS

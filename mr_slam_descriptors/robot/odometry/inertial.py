@@ -30,7 +30,7 @@ from mr_slam_descriptors.sensors.rig import ImuNoise
 
 # The error state is rotation, position and velocity, and then the terms of `ImuIntrinsics`.
 SIZE = 15 + len(GAIN_ENTRIES)
-ROTATION, POSITION, VELOCITY, MOTION = slice(0, 3), slice(3, 6), slice(6, 9), slice(0, 9)
+VELOCITY, MOTION = slice(6, 9), slice(0, 9)
 BIAS, GYRO_BIAS, ACCEL_BIAS = slice(9, 15), slice(9, 12), slice(12, 15)
 INTRINSICS, GYRO_GAIN, ACCEL_GAIN = slice(9, SIZE), slice(15, 21), slice(21, SIZE)
 

@@ -23,6 +23,7 @@ from mr_slam_descriptors.robot.odometry.imu_noise import (
 )
 from mr_slam_descriptors.robot.odometry.inertial import ImuState
 from mr_slam_descriptors.robot.odometry.samples import SampleBuffer
+from mr_slam_descriptors.robot.odometry.self_calibration import SelfCalibration
 from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame
 from mr_slam_descriptors.robot.odometry.update import update
 from mr_slam_descriptors.robot.odometry.window import MAX_CLONES, WEAK_DEPTH_PRIOR, Window
@@ -59,12 +60,12 @@ _STEP_SIGMAS = np.array([0.2, 0.2, 3, 3, 3, 0.1, 0.1, 0.1, 0.3])
 class Initialiser:
     """Collects frames until they determine the first state, and then builds a filter."""
 
-    def __init__(self, rig: Rig, imu: SampleBuffer, earlier: Filter | None = None) -> None:
+    def __init__(self, rig: Rig, imu: SampleBuffer, earlier: SelfCalibration | None = None) -> None:
         """Start from the calibration that an `earlier` filter has found, if there is one."""
         self._rig, self._imu = rig, imu
         self._hint = hinted_noise(rig.imu_noise)
         self.clock = earlier.clock if earlier else CameraClock()
-        self._intrinsics = earlier.state.intrinsics if earlier else None
+        self._intrinsics = earlier.imu if earlier else None
         self._frames: list[TrackedFrame] = []
         self._next_try_ns = 0
         self.doubt = BLIND  # why the last attempt failed
@@ -78,7 +79,7 @@ class Initialiser:
             return None
         if len(self._frames) == 1:
             self.doubt = UNSCALED
-        if stationary_since_ns is not None:
+        if stationary_since_ns is not None and self._frames[0].stamp_ns <= stationary_since_ns:
             return self._initialise_static(
                 [each for each in self._frames if each.stamp_ns >= stationary_since_ns]
             )
@@ -97,7 +98,7 @@ class Initialiser:
         error = np.zeros(inertial.SIZE)
         error[inertial.BIAS] = state.intrinsics.apply(mean) - gravity
         filter_ = self._build_filter(state.corrected(error), _STATIC_SIGMAS, frames[-MAX_CLONES:])
-        update(filter_, frames[0].stamp_ns, use_all_tracks=True)
+        update(filter_, frames[0].stamp_ns, at_rest=True, use_all_tracks=True)
         return filter_
 
     def _initialise_dynamic(self, frames: list[TrackedFrame]) -> Filter | None:
@@ -149,7 +150,7 @@ class Initialiser:
         window.T_odom_imu, jacobian = propagate_path(state, intervals, stamps_ns, self._hint)
         directions = np.zeros((inertial.SIZE, len(_STEP_SIGMAS)))
         directions[_UNKNOWNS, :-1] = np.eye(len(_UNKNOWNS))
-        directions[inertial.ACCEL_BIAS, -1] = unit(state.intrinsics.usual_reading[3:])
+        directions[inertial.ACCEL_BIAS, -1] = state.T_odom_imu[2, :3]
         poses_by_state = jacobian.reshape(-1, inertial.SIZE) @ directions
 
         fit = window.triangulate(bearings, depth_prior=depth_prior)

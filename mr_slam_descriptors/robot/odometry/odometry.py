@@ -23,11 +23,12 @@ from mr_slam_descriptors.robot.odometry.imu_intrinsics import ImuIntrinsics
 from mr_slam_descriptors.robot.odometry.inertial import ImuState
 from mr_slam_descriptors.robot.odometry.initialiser import MAX_SPAN_NS, Initialiser
 from mr_slam_descriptors.robot.odometry.samples import SampleBuffer
+from mr_slam_descriptors.robot.odometry.self_calibration import CalibrationHistory
 from mr_slam_descriptors.robot.odometry.tracker import TrackedFrame, Tracker
 from mr_slam_descriptors.robot.odometry.update import can_wait, update
 from mr_slam_descriptors.robot.odometry.window import Window
 from mr_slam_descriptors.robot.odometry.zero_velocity import ZeroVelocityDetector
-from mr_slam_descriptors.sensors.measurements import Frame
+from mr_slam_descriptors.sensors.measurements import Frame, Playtime
 from mr_slam_descriptors.sensors.rig import Rig
 
 # Clones closer than this add cost and little parallax, so the frames between are at most tracked.
@@ -37,8 +38,6 @@ _MAX_IMU_GAP_NS = 250_000_000
 _SPECTRUM_PERIOD_NS = 1_000_000_000  # a longer time measures noise better, but notices it later
 # The origin follows the robot at this distance, which keeps the covariance well conditioned.
 _RECENTRE_M = 20.0
-# A filter that has run this long passes its calibration on. A shorter one may have failed by it.
-_PROVEN_NS = 8_000_000_000
 _USUAL_WAIT_NS = 5_000_000_000  # for a start; a longer wait is reported with its cause
 _BLIND_RATE = 0.1  # in rad/s and m/s: how much faster than before a robot may move between sessions
 
@@ -63,8 +62,9 @@ class Odometry:
         self._zero_velocity = ZeroVelocityDetector(rig.cameras[0].pixel_rad)
         self._initialiser = Initialiser(self._rig, self.samples)
         self._filter: Filter | None = None
-        self._proven: Filter | None = None  # the last one that ran for long
+        self.calibration = CalibrationHistory()
         self._estimate: Estimate | None = None
+        self._playtime, self._estimate_age_ns = Playtime(), 0  # the latter is of the last estimate
         self._restart_cause: Doubt | None = None
         self._waiting_since_ns: int | None = None
         self._imu_ns: int | None = None  # of the last frame
@@ -77,12 +77,6 @@ class Odometry:
     def window(self) -> Window | None:
         """The filter's sliding window. Each initialisation makes a new one."""
         return self._filter.window if self._filter else None
-
-    @property
-    def settled_filter(self) -> Filter | None:
-        """The last filter that has run long enough to have refined the calibration."""
-        is_proven = self._filter and self._clone_ns - self._health.start_ns > _PROVEN_NS
-        return self._filter if is_proven else self._proven
 
     @property
     def trusted(self) -> bool:
@@ -140,6 +134,7 @@ class Odometry:
 
     def process(self, frame: Frame) -> Estimate | None:
         """Return the pose at a frame, or None until initialised. `samples` must reach the frame."""
+        self._playtime.advance(frame.stamp_ns)
         self._R_tracked_now = self._R_tracked_now @ self._predict(frame)
         is_clone = frame.stamp_ns >= self._clone_ns + CLONE_PERIOD_NS
         if is_clone or not (self._filter and self._tracker.can_skip_frames):
@@ -154,6 +149,7 @@ class Odometry:
         if self._filter is None:
             return None
         self._estimate = self._estimate_at(frame.stamp_ns, self._filter)
+        self._estimate_age_ns = self._playtime.elapsed_ns
         if np.abs(self._filter.state.T_odom_imu[:3, 3]).max() > _RECENTRE_M:
             self._recentre(self._filter, self._estimate)
         return self._estimate
@@ -176,6 +172,7 @@ class Odometry:
         gap_ns = self.samples.longest_gap_ns(start_ns, end_ns)
         if gap_ns > _MAX_IMU_GAP_NS:
             self.restart(f"the IMU was silent for {gap_ns * 1e-9:.2f} s", Fault.INTERRUPTED_FRAMES)
+            self._waiting_since_ns = None
             return np.eye(3)
         if self._filter is None:
             return self._integrate_from_rest(start_ns, end_ns, ImuIntrinsics()).T_odom_imu[:3, :3]
@@ -202,6 +199,8 @@ class Odometry:
             self._spectrum_ns = now_ns
             recent = self.samples.between(now_ns - _SPECTRUM_PERIOD_NS, now_ns)
             self._filter.noise_estimator.add_samples(recent)
+            if self._health.trusted:
+                self.calibration.add(self._filter)
         at_rest = stationary_since_ns is not None or self._filter.barely_moves
         self._filter.add_clone(tracked, at_rest)
         self._waited = (
@@ -212,7 +211,7 @@ class Odometry:
         )
         if self._waited:
             return
-        result = update(self._filter, stationary_since_ns)
+        result = update(self._filter, stationary_since_ns, at_rest)
         self._tracker.drop(result.ids[~result.inliers])
         if doubt := self._health.failure(self._filter, result, tracked.stamp_ns):
             if doubt == DENIED and stationary_since_ns:
@@ -247,7 +246,7 @@ class Odometry:
         self._waiting_since_ns = None if filter_ else self._waiting_since_ns or self._clone_ns
         if filter_ and (last := self._estimate):
             self._T_odom_window = level_alignment(last.T_odom_imu, filter_.state.T_odom_imu)
-            blind_s = abs(self._clone_ns - last.stamp_ns) * 1e-9
+            blind_s = (self._playtime.elapsed_ns - self._estimate_age_ns) * 1e-9
             rates = np.repeat([np.linalg.norm(last.w_imu), np.linalg.norm(last.v_odom)], 3)
             self._window_covariance = last.inherited_covariance(
                 (blind_s * (rates + _BLIND_RATE)) ** 2
@@ -258,6 +257,7 @@ class Odometry:
         if self._filter:
             self._log.warning("odometry is starting again: %s", reason)
             self._restart_cause = Doubt(fault, reason)
-            self._proven = self.settled_filter
-        self._filter, self._initialiser = None, Initialiser(self._rig, self.samples, self._proven)
+        self.calibration.forget_filter()
+        self._filter = None
+        self._initialiser = Initialiser(self._rig, self.samples, self.calibration.settled)
         self._zero_velocity = ZeroVelocityDetector(self._rig.cameras[0].pixel_rad)

@@ -29,7 +29,7 @@ _MIN_LANDMARKS = 3  # their inverse depths define the scale
 # A quiet accelerometer's noise shows only over many updates, and some of it goes into the landmarks
 # uncounted. So its bias is larger than the first-order one. More gain shrinks the scale of a robot
 # that hardly accelerates.
-_EXTRA_GAIN, _LOUD_DENSITY = 0.4, 0.05
+_EXTRA_GAIN, _NOISY_DENSITY = 0.4, 0.05
 
 
 @kernel_part
@@ -69,7 +69,7 @@ def keep_scale_unobservable(
         row, position = first_pose + 6 * i, column(poses[i], 3)
         move = plus(_move(error, row, row + 3, position), position, -growth)
         chi2 += dot(move, vector(pull[row + 3 :]))
-    gain = 1 + _EXTRA_GAIN / (1 + (accel_density / _LOUD_DENSITY) ** 2)
+    gain = 1 + _EXTRA_GAIN / (1 + (accel_density / _NOISY_DENSITY) ** 2)
     limit = variance**-0.5  # the scale moves by at most one standard deviation
     error -= min(max(gain * chi2, -limit), limit) * with_scale
 

@@ -17,24 +17,28 @@ _MAX_LANDMARKS = 30
 # Looser bounds fill the state sooner, but with landmarks that are linearised at a worse point.
 _MIN_LANDMARK_OBSERVATIONS = 5
 _MAX_LANDMARK_DEPTH_ERROR = 0.2
-# The median of fewer residuals says more about single tracks than about the state.
-_MIN_TRACKS_FOR_MEDIAN = 8
-# The Cauchy kernel's width is this multiple of the median residual, and at most this many sigmas.
+# This quantile of the residuals is typical. It is below the median, because a passing vehicle may
+# hold most of the landmarks.
+_TYPICAL_QUANTILE = 0.3
+# That of fewer residuals says more about single tracks than about the state.
+_MIN_TRACKS_FOR_QUANTILE = 8
+# The Cauchy kernel's width is this multiple of the typical residual, and at most this many sigmas.
 # A wider kernel recovers from a worse prediction, but lets more outliers in.
-_WIDTH_IN_MEDIANS, _MAX_WIDTH_SIGMAS = 1.5, 6
+_WIDTH_IN_TYPICAL, _MAX_WIDTH_SIGMAS = 1.5, 6
 # A track beyond this many kernel widths is dropped. Its weight there is down to a fifth.
 _OUTLIER_WIDTHS = 2.0
 # Noise can make a distant landmark's inverse depth negative, but not by this many sigmas.
 _BEHIND_CAMERA_SIGMAS = 3
-# A median residual above this means that the prediction is wrong. A lower bound reacts to milder
+# A typical residual above this means that the prediction is wrong. A lower bound reacts to milder
 # knocks, but also to blur.
 _LARGE_RESIDUAL_SIGMAS = 2.5
 # Large residuals are expected of an uncertain prediction, so the correction must also be this
 # surprising.
 _MAX_SURPRISE = 5.0
-# An update may wait for the next clone below this median residual. More saves time, but lets the
+# An update may wait for the next clone below this typical residual. More saves time, but lets the
 # pose drift further between updates.
 _CAN_WAIT_SIGMAS = 1.5
+_MAX_WAITING_DENSITY = 0.05  # with a noisier accelerometer, waiting biases the scale
 # A knock can exceed the IMU's range. It is taken to add this much error, in rad, m and m/s.
 _KNOCK_SIGMAS = np.repeat([0.01, 0.05, 0.5], 3)
 # How far a stationary robot moves between two clones. Less holds it firmer, but denies vibration.
@@ -61,12 +65,17 @@ def can_wait(filter_: Filter) -> bool:
 
     It then serves two clones for the cost of one.
     """
+    if filter_.noise_estimator.noise.accelerometer_noise_density > _MAX_WAITING_DENSITY:
+        return False
     _, fit = filter_.observe_landmarks()
-    return 0 < _median_residual_rad(fit) < _CAN_WAIT_SIGMAS * filter_.window.noise_rad
+    return 0 < _typical_residual_rad(fit) < _CAN_WAIT_SIGMAS * filter_.window.noise_rad
 
 
 def update(
-    filter_: Filter, stationary_since_ns: int | None, use_all_tracks: bool = False
+    filter_: Filter,
+    stationary_since_ns: int | None,
+    at_rest: bool = False,
+    use_all_tracks: bool = False,
 ) -> UpdateResult:
     """Correct the filter with its landmarks and with the MSCKF tracks that are due.
 
@@ -81,15 +90,14 @@ def update(
     weights = np.concatenate([_robust_weights(slam_fit, noise_rad), track_weights])
     window.first_unused[rows] = len(window.clones)
 
-    at_rest = stationary_since_ns is not None or filter_.barely_moves
     equations = filter_.normal_equations(fit, weights, at_rest)
     zero_velocity = None
     if stationary_since_ns is not None:
         zero_velocity = _add_zero_velocity(filter_, stationary_since_ns, equations)
     posterior = filter_.solve(equations)
-    far_from_landmarks = _median_residual_rad(slam_fit) > large_rad
+    far_from_landmarks = _typical_residual_rad(slam_fit) > large_rad
     large_residuals = posterior.surprise > _MAX_SURPRISE and (
-        far_from_landmarks or _median_residual_rad(fit) > large_rad
+        far_from_landmarks or _typical_residual_rad(fit) > large_rad
     )
     if large_residuals and far_from_landmarks:
         filter_.inflate_last_step(_KNOCK_SIGMAS)
@@ -100,7 +108,7 @@ def update(
         inliers=weights > 0,
         large_residuals=large_residuals,
         zero_velocity=bool(zero_velocity),
-        motion_denied=zero_velocity is False and len(slam_rows) < _MIN_TRACKS_FOR_MEDIAN,
+        motion_denied=zero_velocity is False and len(slam_rows) < _MIN_TRACKS_FOR_QUANTILE,
         tracks=int(window.observed[:, -2:].all(axis=1).sum()),
     )
 
@@ -138,19 +146,23 @@ def _select_tracks(
 def _robust_weights(fit: LandmarkFit, noise_rad: float) -> np.ndarray:
     """Return each track's Cauchy weight, or zero for an outlier.
 
-    The kernel widens with the median residual, so that a poor prediction cannot reject every track.
+    The kernel widens with the typical residual, so that a poor prediction cannot reject every track.
     """
-    width_rad = max(noise_rad, _WIDTH_IN_MEDIANS * _median_residual_rad(fit))
+    width_rad = max(noise_rad, _WIDTH_IN_TYPICAL * _typical_residual_rad(fit))
     width_rad = min(_MAX_WIDTH_SIGMAS * noise_rad, width_rad)
     in_front = fit.points[:, 2] > -_BEHIND_CAMERA_SIGMAS * fit.inverse_depth_sigmas
     inlier = in_front & (fit.residuals_rad < _OUTLIER_WIDTHS * width_rad)
     return np.where(inlier, cauchy_weight((fit.residuals_rad / width_rad) ** 2), 0.0)
 
 
-def _median_residual_rad(fit: LandmarkFit) -> float:
-    """Return the median residual, or zero for too few tracks. A sort beats `np.median` here."""
+def _typical_residual_rad(fit: LandmarkFit) -> float:
+    """Return the typical residual, or zero for too few tracks. A sort beats `np.quantile` here."""
     count = len(fit.residuals_rad)
-    return float(np.sort(fit.residuals_rad)[count // 2]) if count >= _MIN_TRACKS_FOR_MEDIAN else 0.0
+    return (
+        float(np.sort(fit.residuals_rad)[int(count * _TYPICAL_QUANTILE)])
+        if count >= _MIN_TRACKS_FOR_QUANTILE
+        else 0.0
+    )
 
 
 def displacement_jacobian(p_before: np.ndarray, p_after: np.ndarray) -> np.ndarray:

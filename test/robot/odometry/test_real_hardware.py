@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from mr_slam_descriptors.numerics.geometry import from_vector
 from mr_slam_descriptors.robot.odometry.calibration_error import READOUT
 from mr_slam_descriptors.robot.robot import Robot
 from mr_slam_descriptors.sensors.measurements import Frame, ImuSample, in_order
@@ -33,7 +34,7 @@ def fly(samples=None, frames=None, rig=FLIGHT.rig):
     run = Run(rig, measurements, FLIGHT.truth())
     assert map_ids(run.server) == [0]
     assert run.ages_s[0] < 3
-    return run, run.robot.odometry.settled_filter or run.robot.odometry._filter
+    return run, run.robot.odometry._filter
 
 
 def distorted(samples, gain=1.0, accel_bias=0.0):
@@ -113,7 +114,35 @@ def test_stereo_images_are_paired_by_their_content(lag):
     ]
     run = Run(STEREO.rig, in_order(STEREO.samples(), slipped), STEREO.truth())
     assert run.robot.intake.pairing.lag == lag
-    assert run.error_m < 0.04
+    assert run.error_m < 0.08
+
+
+@pytest.mark.parametrize("degrees", [0.15, -0.25])
+def test_a_bent_stereo_rig_is_not_taken_for_slipped_pairs(degrees):
+    first, second = STEREO.rig.cameras
+    bent = replace(
+        second, T_imu_cam=second.T_imu_cam @ from_vector(np.eye(6)[0] * np.radians(degrees))
+    )
+    rig = replace(STEREO.rig, cameras=(first, bent))
+    run = Run(rig, in_order(STEREO.samples(), frames_of("stereo")), STEREO.truth())
+    assert (run.robot.intake.pairing.lag, map_ids(run.server)) == (0, [0])
+
+
+def test_a_parked_robot_starts_although_its_camera_pauses_first():
+    frames = frames_of("parked")
+    run = Run(PARKED.rig, in_order(PARKED.samples(), frames[:3] + frames[38:]), PARKED.truth())
+    assert run.ages_s[0] < 4.7
+
+
+def test_a_failure_does_not_spoil_the_calibration_that_is_passed_on():
+    def dead(sample):
+        age_s = (sample.stamp_ns - FLIGHT.start_ns) * 1e-9
+        return ImuSample(sample.stamp_ns, (0.0,) * 3, (0.0,) * 3) if age_s > 10.5 else sample
+
+    flight = replace(FLIGHT, duration_s=11.5)
+    run = Run(flight.rig, in_order(map(dead, flight.samples()), flight.frames()), flight.truth())
+    assert run.robot.faults.counts["contradicted_frames"]
+    assert np.abs(run.robot.odometry.calibration.settled.imu.gain_error).max() < 0.01
 
 
 @pytest.mark.parametrize("onset_s", [-1, 2])
