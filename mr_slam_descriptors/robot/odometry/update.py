@@ -146,7 +146,7 @@ def _select_tracks(
 def _robust_weights(fit: LandmarkFit, noise_rad: float) -> np.ndarray:
     """Return each track's Cauchy weight, or zero for an outlier.
 
-    The kernel widens with the typical residual, so that a poor prediction cannot reject every track.
+    The kernel widens with the typical residual, so that a poor prediction cannot reject them all.
     """
     width_rad = max(noise_rad, _WIDTH_IN_TYPICAL * _typical_residual_rad(fit))
     width_rad = min(_MAX_WIDTH_SIGMAS * noise_rad, width_rad)
@@ -156,7 +156,7 @@ def _robust_weights(fit: LandmarkFit, noise_rad: float) -> np.ndarray:
 
 
 def _typical_residual_rad(fit: LandmarkFit) -> float:
-    """Return the typical residual, or zero for too few tracks. A sort beats `np.quantile` here."""
+    """Return the typical residual, or zero for too few tracks."""
     count = len(fit.residuals_rad)
     return (
         float(np.sort(fit.residuals_rad)[int(count * _TYPICAL_QUANTILE)])
