@@ -23,7 +23,7 @@ ALLOWED = {
     "robot": MEASURED,
     "server": {"numerics", "protocol"},
     "results": {"numerics", "protocol", "server"},
-    "checks": {*MEASURED, "recordings", "robot.odometry"},
+    "checks": {*MEASURED, "recordings", "robot"},
     "simulation": {*MEASURED, "recordings", "robot.descriptors", "results"},
     "learning": {*MEASURED, "recordings", "robot"},
     "runtime": {*MEASURED, "recordings", "robot", "server", "results"},

@@ -129,7 +129,8 @@ class LogFollower:
     def _map(self, message: Uplink) -> None:
         maps_before = self.mapper.atlas.sessions["map"].copy()
         live = not (self._adjust_in_step or self._loading)
-        self.mapper.add(message, hurried=live and self.backlog > _HURRIED_BACKLOG)
+        hurried = live and self.backlog > _HURRIED_BACKLOG
+        self.mapper.add(message, hurried)
         moved = (maps_before != self.mapper.atlas.sessions["map"][: len(maps_before)]).any()
         # The map was adjusted before the restart, so the robots would jump without this.
         if not live:

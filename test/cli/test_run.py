@@ -95,7 +95,10 @@ def test_a_run_that_maps_nothing_fails_and_says_what_to_check(fleet, tmp_path):
     table.write_text("\n".join(",".join([row[0], *row[4:], *row[1:4]]) for row in rows))
     done = mr_slam("run", tmp_path / "bob", "--out", tmp_path, status=1)
     assert "mr-slam check" in done.stdout
-    assert done.stderr == "error: no robot made a keyframe: bob\n"
+    assert done.stderr.splitlines() == [
+        "mr_slam.bob: the odometry cannot be trusted: the images contradict the IMU",
+        "error: no robot made a keyframe: bob",
+    ]
 
 
 def test_damaged_images_are_counted_reported_and_survived(fleet, tmp_path):

@@ -37,6 +37,8 @@ _MIN_SPAN_NS = {1: 1_000_000_000, 2: 400_000_000}
 _RETRY_NS = 280_000_000
 # Fewer tracks would allow a start in barer scenes, but let a few outliers decide it.
 _MIN_TRACKS = 20
+# If the gyroscope reads more while the corners get lost, it has probably misled the tracker.
+_MAX_RATE_RAD_S = 4.0
 # Two observations of a track leave too little to reveal that it is an outlier.
 _MIN_OBSERVATIONS = 3
 # A start needs this share of tracks to fit, and the scale's relative standard deviation to be
@@ -110,7 +112,8 @@ class Initialiser:
             window.append(frame, state.T_odom_imu, np.zeros(3))
         bearings = window.bearings[window.observed.sum(axis=1) >= _MIN_OBSERVATIONS]
         if len(bearings) < _MIN_TRACKS:
-            self.doubt = BLIND
+            rate_rad_s = np.linalg.norm(intervals[0][:, 1:4].mean(axis=0))
+            self.doubt = CONTRADICTED if rate_rad_s > _MAX_RATE_RAD_S else BLIND
             return None
         for depth_prior in _DEPTH_PRIORS:
             state = self._gauss_newton_step(state, intervals, window, bearings, depth_prior)
