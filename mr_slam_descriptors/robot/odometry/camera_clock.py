@@ -5,11 +5,19 @@ from typing import Protocol
 
 import numpy as np
 
+from mr_slam_descriptors.robot.odometry.priors import Group
+
 # The terms are the time offset in s, its drift in s/s, and the share of the stamps' jitter that is
 # real. That share is 0 for a steady camera that is stamped on arrival, and 1 for one whose frames
 # really come at uneven times.
 OFFSET, DRIFT, REAL_JITTER = range(3)
 SIZE = 3
+# Wider priors find a larger time offset and drift, but leave the first clones less certain.
+PRIORS = (
+    Group(slice(OFFSET, OFFSET + 1), 0.01, 0.05),
+    Group(slice(DRIFT, DRIFT + 1), 2e-4, 2e-3),
+    Group(slice(REAL_JITTER, REAL_JITTER + 1), 0.7, 0.7),
+)
 _NEGLIGIBLE_JITTER_NS = 100_000  # a good camera's stamps stay exactly as they are
 # The fit that smooths the stamps moves by about this share of each frame's jitter.
 _FIT_GAIN = 0.1

@@ -29,12 +29,6 @@ from mr_slam_descriptors.robot.odometry.window import MAX_CLONES, LandmarkFit, W
 from mr_slam_descriptors.sensors.rig import Rig
 
 _CLOCK = slice(0, camera_clock.SIZE)
-# Wider priors find a larger time offset and drift, but leave the first clones less certain.
-_CLOCK_PRIORS = (
-    Group(slice(0, 1), 0.01, 0.05),
-    Group(slice(1, 2), 2e-4, 2e-3),
-    Group(slice(2, 3), 0.7, 0.7),
-)
 # The narrow ends suit an IMU with a factory calibration, and the wide ends one without.
 _IMU_PRIORS = (
     Group(inertial.GYRO_BIAS, 0.1, 0.1),
@@ -80,7 +74,7 @@ class Filter:
         self.noise_estimator = noise
         camera_starts = range(_CLOCK.stop, self.clone_rows.start, CALIBRATION_TERMS)
         groups = [
-            *_CLOCK_PRIORS,
+            *camera_clock.PRIORS,
             *(each.shifted(start) for start in camera_starts for each in calibration_error.PRIORS),
             *(each.shifted(self.imu_rows.start - inertial.MOTION.stop) for each in _IMU_PRIORS),
         ]
@@ -120,9 +114,10 @@ class Filter:
     @property
     def barely_moves(self) -> bool:
         """Whether the window shows neither the parallax for a landmark nor a clear turn."""
+        if len(self._ids):
+            return False
         poses = self.window.T_odom_imu
-        turned_rad = float(angle_rad(inverse(poses[0]) @ poses[-1]))
-        return not len(self._ids) and turned_rad < _CLEAR_TURN_RAD
+        return bool(angle_rad(inverse(poses[0]) @ poses[-1]) < _CLEAR_TURN_RAD)
 
     def predict(self, imu: SampleBuffer, stamp_ns: int) -> None:
         """Propagate the state and its covariance to `stamp_ns`, which is on the IMU's clock."""

@@ -158,11 +158,9 @@ def _robust_weights(fit: LandmarkFit, noise_rad: float) -> np.ndarray:
 def _typical_residual_rad(fit: LandmarkFit) -> float:
     """Return the typical residual, or zero for too few tracks."""
     count = len(fit.residuals_rad)
-    return (
-        float(np.sort(fit.residuals_rad)[int(count * _TYPICAL_QUANTILE)])
-        if count >= _MIN_TRACKS_FOR_QUANTILE
-        else 0.0
-    )
+    if count < _MIN_TRACKS_FOR_QUANTILE:
+        return 0.0
+    return float(np.sort(fit.residuals_rad)[int(count * _TYPICAL_QUANTILE)])
 
 
 def displacement_jacobian(p_before: np.ndarray, p_after: np.ndarray) -> np.ndarray:
